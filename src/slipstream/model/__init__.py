@@ -1,0 +1,1 @@
+"""Plain data that every other part shares: states, DAGs, records, messages and settings."""

@@ -1,0 +1,66 @@
+"""Messages between a worker and the processes that it supervises."""
+
+from msgspec import Raw, Struct
+
+from slipstream.model.jobs import Footprint, Job, Outcome, ParseResult
+from slipstream.model.requests import AnyRequest
+
+WORKER_MARK = "SLIPSTREAM_WORKER"  # in the environment of all that a worker starts: its id and its session
+
+
+class Preload(Struct, tag=True):
+    """Import these libraries, then serve as a parent."""
+
+    libraries: tuple[str, ...]
+
+
+class Share(Struct, tag=True):
+    """Run this DAG file, then serve as a parent whose children need not run it again."""
+
+    fileloc: str
+
+
+class Reply(Struct):
+    answer: Raw
+    error: str | None = None
+
+
+class Prepared(Struct, tag=True):
+    """The answer to Preload and Share. A process that is not `usable` as a parent exits."""
+
+    usable: bool
+    footprint: Footprint = Footprint()
+
+
+class Forked(Struct, tag=True):
+    pid: int  # 0: the fork failed
+    error: str = ""
+
+
+class Exited(Struct, tag=True):
+    pid: int
+    code: int  # negative: the signal that killed it
+    peak_memory: int
+
+
+class Executing(Struct, tag=True):
+    """The file is loaded and the task's own code begins."""
+
+    timeout: float | None
+
+
+class Subgroup(Struct, tag=True):
+    """A process group that the task has started (or, if not `alive`, has ended), and that must not outlive it."""
+
+    group: int
+    alive: bool = True
+
+
+class Decided(Struct, tag=True):
+    """The outcome is settled, and callbacks follow. It stands whatever they do."""
+
+    outcome: Outcome
+
+
+Assignment = Job | Preload | Share
+FromChild = AnyRequest | Prepared | Forked | Exited | Executing | Subgroup | Decided | Outcome | ParseResult

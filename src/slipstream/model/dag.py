@@ -1,0 +1,112 @@
+"""A DAG as plain data: all that the scheduler knows of a DAG file. It is stored as JSON."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from slipstream.model.states import TriggerRule
+
+DEFAULT_POOL = "default_pool"
+
+Era = Literal[2, 3]
+Zone = str | int  # an IANA name, or seconds east of UTC
+Delta = float | dict[str, int]  # seconds, or the fields of a relativedelta
+
+
+class Cron(Struct, frozen=True, tag="cron", omit_defaults=True):
+    expression: str
+    timezone: Zone = "UTC"
+    data_intervals: bool | None = None  # None leaves it to the DAG's rules
+    lookback: Delta = 0.0  # how far back from its tick a run reaches, when there are no data intervals
+
+
+class Every(Struct, frozen=True, tag="every", omit_defaults=True):
+    delta: Delta
+    data_intervals: bool | None = None
+    lookback: Delta = 0.0
+
+
+class Named(Struct, frozen=True, tag="named"):
+    name: Literal["once", "continuous", "never", "omitted"]
+
+
+Schedule = Cron | Every | Named
+
+
+class TaskSpec(Struct, frozen=True, omit_defaults=True):
+    task_id: str
+    operator: str = "BaseOperator"
+    downstream: tuple[str, ...] = ()
+    trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
+    retries: int = 0
+    retry_delay: float = 300.0
+    backoff: float = 0.0  # the factor by which the delay grows with each try; 0 keeps it fixed
+    max_retry_delay: float | None = None
+    pool: str = DEFAULT_POOL
+    pool_slots: int = 1
+    priority: int = 1  # after the weight rule has been applied
+    queue: str = "default"
+    max_active_per_dag: int | None = None
+    max_active_per_run: int | None = None
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    ignore_first_depends_on_past: bool | None = None  # None leaves it to the DAG's rules
+    past_before_skipping: bool = False
+    does_nothing: bool = False  # succeeds without a process
+    has_failure_callbacks: bool = False
+    owner: str = "airflow"
+    group: str | None = None
+
+
+class Window(Struct, frozen=True, omit_defaults=True):
+    """The logical dates that get a run or a task, both ends included."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+
+    def holds(self, date: datetime) -> bool:
+        return (self.start is None or self.start <= date) and (self.end is None or date <= self.end)
+
+
+class ParamSpec(Struct, frozen=True, omit_defaults=True):
+    default: Any = None
+    required: bool = False
+    description: str | None = None
+    schema: dict[str, Any] = {}
+
+
+class DagSpec(Struct, frozen=True, omit_defaults=True):
+    """A DAG's settings. Its tasks are kept apart, as its version, which holds nothing that moves with the clock."""
+
+    dag_id: str
+    schedule: Schedule = Named("omitted")
+    timezone: Zone = "UTC"
+    window: Window = Window()
+    task_windows: dict[str, Window] = {}  # only of tasks whose dates differ from the DAG's
+    start_moves: bool = False  # start_date is computed from the current time
+    catchup: bool | None = None  # None leaves it to the DAG's rules
+    max_active_runs: int = 16
+    max_active_tasks: int = 16
+    max_consecutive_failures: int = 0
+    run_timeout: float | None = None
+    fail_fast: bool = False
+    paused_at_creation: bool = True
+    has_success_callback: bool = False
+    has_failure_callback: bool = False
+    params: dict[str, ParamSpec] = {}
+    looks_like: Era | None = None  # what the file itself proves
+    proof: str = ""
+    line: int = 0
+    display_name: str | None = None
+    description: str | None = None
+    doc_md: str | None = None
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class ParsedDag(Struct, frozen=True):
+    spec: DagSpec
+    version: str  # a digest of the tasks
+    tasks: tuple[TaskSpec, ...]

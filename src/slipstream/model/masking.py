@@ -1,0 +1,107 @@
+"""Which values are secret, and hiding them in text."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+from msgspec.structs import replace
+
+from slipstream.model.connection import ConnectionRecord, extra_fields
+from slipstream.model.settings import Settings
+
+HIDDEN = "***"
+
+_SENSITIVE_WORDS = (
+    *("password", "passwd", "passphrase", "secret", "token", "authorization", "service_account"),
+    *("api_key", "apikey", "access_key", "private_key", "fernet_key", "keyfile_dict"),
+)
+_SHORTEST_SECRET = 4  # hiding anything shorter would shred the log, and give the secret away by context
+
+
+class Sensitivity:
+    """Tells secrets by the name that they are kept under."""
+
+    def __init__(self, settings: Settings) -> None:
+        own = (word.lower() for word in settings.words("core", "sensitive_var_conn_names"))
+        self._words = (*_SENSITIVE_WORDS, *own)
+
+    def of_name(self, name: str) -> bool:
+        name = name.lower().replace("-", "_")
+        return any(word in name for word in self._words)
+
+    def in_value(self, value: object, *, secret: bool = False) -> Iterator[str]:
+        """The strings in nested data that lie under a sensitive key, or all of them if it is `secret`."""
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from self.in_value(item, secret=secret or self.of_name(str(key)))
+        elif isinstance(value, list | tuple | set):
+            for item in value:
+                yield from self.in_value(item, secret=secret)
+        elif secret and isinstance(value, str):
+            yield value
+
+    def in_variable(self, key: str, text: str) -> list[str]:
+        readings: list[object] = [text]
+        with suppress(ValueError, RecursionError):
+            readings.append(json.loads(text))
+        return list(self.in_value({key: readings}))
+
+    def in_connection(self, record: ConnectionRecord) -> list[str]:
+        return list(self.in_value({**extra_fields(record.extra), "connection password": record.password}))
+
+    def hide(self, value: Any, *, secret: bool = False) -> Any:
+        """Nested data, with whatever lies under a sensitive key replaced."""
+        if secret:
+            return HIDDEN if value not in (None, "") else value
+        if isinstance(value, dict):
+            return {key: self.hide(item, secret=self.of_name(str(key))) for key, item in value.items()}
+        return [self.hide(item) for item in value] if isinstance(value, list) else value
+
+    def hide_in_variable(self, key: str, text: str) -> str:
+        if self.of_name(key):
+            return HIDDEN
+        with suppress(ValueError, RecursionError):
+            if (hidden := self.hide(value := json.loads(text))) != value:
+                return json.dumps(hidden, indent=2, ensure_ascii=False)
+        return text
+
+    def hide_in_connection(self, record: ConnectionRecord) -> ConnectionRecord:
+        fields = extra_fields(record.extra)
+        extra = json.dumps(self.hide(fields), ensure_ascii=False) if fields else record.extra and HIDDEN
+        return replace(record, password=record.password and HIDDEN, extra=extra)
+
+    def hide_in_setting(self, key: str, value: str) -> str:
+        if "://" in value:
+            return re.sub(r"(://[^:/@]*:).*@", rf"\1{HIDDEN}@", value)
+        return value and (HIDDEN if self.of_name(key) else value)
+
+
+class Masker:
+    """Replaces known secrets, also as they look in a URI, in JSON or in a repr."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.secrets: set[str] = set()
+        self._pattern: re.Pattern[bytes] | None = None
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        new = set(secrets) - self.secrets
+        if new:
+            self.secrets |= new
+            forms = {form for secret in self.secrets for form in _forms(secret) if len(form) >= _SHORTEST_SECRET}
+            alternatives = (re.escape(form.encode()) for form in sorted(forms, key=len, reverse=True))
+            self._pattern = re.compile(b"|".join(alternatives)) if forms else None
+
+    def hide(self, data: bytes) -> bytes:
+        return self._pattern.sub(HIDDEN.encode(), data) if self._pattern else data
+
+    def hide_text(self, text: str) -> str:
+        return self.hide(text.encode(errors="backslashreplace")).decode()
+
+
+def _forms(secret: str) -> list[str]:
+    # Logs are masked line by line, so each line of a secret counts as one.
+    return [*map(str.strip, secret.splitlines()), quote(secret, safe=""), json.dumps(secret)[1:-1], repr(secret)[1:-1]]

@@ -1,0 +1,36 @@
+"""What other processes leave in the scheduler's inbox, in the transaction that made the change."""
+
+from msgspec import Struct
+
+from slipstream.model.jobs import Outcome
+
+
+class DagChanged(Struct, tag=True, frozen=True):
+    dag_id: str
+
+
+class DagDeleted(Struct, tag=True, frozen=True):
+    dag_id: str
+    fileloc: str
+
+
+class RunChanged(Struct, tag=True, frozen=True):
+    dag_id: str
+    run: int
+
+
+class PoolsChanged(Struct, tag=True, frozen=True):
+    pass
+
+
+class SecretsChanged(Struct, tag=True, frozen=True):
+    """A Variable or a Connection was set or deleted."""
+
+
+class WorkerLeft(Struct, tag=True, frozen=True):
+    """A worker has reported all that it ever received, and has exited."""
+
+    worker: str
+
+
+Notice = DagChanged | DagDeleted | RunChanged | PoolsChanged | SecretsChanged | WorkerLeft | Outcome

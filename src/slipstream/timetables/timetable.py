@@ -1,0 +1,147 @@
+"""From a DAG's schedule to its runs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from slipstream.model.dag import Cron, Delta, Every, Named, Schedule, Window
+from slipstream.model.records import Interval
+from slipstream.model.rules import Rules
+from slipstream.timetables.ticks import CronTicks, NoMoreTicksError, StepTicks, Ticks, to_step
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Timetable(ABC):
+    """A run is an interval: its logical date is the start, and it is due at the end."""
+
+    def following(self, last: Interval | None, window: Window, *, catchup: bool, now: datetime) -> Interval | None:
+        """The run to come after `last`, or None if there will be none."""
+        try:
+            return self._following(last, window, catchup, now)
+        except (NoMoreTicksError, OverflowError):
+            return None
+
+    def between(self, start: datetime, end: datetime) -> Iterator[Interval]:
+        """The runs from `start` to `end`, both included."""
+        interval = None
+        while interval := self.following(interval, Window(start, end), catchup=True, now=end):
+            yield interval
+
+    def manual_interval(self, moment: datetime) -> Interval:
+        return Interval(moment, moment)
+
+    def next_tick(self, moment: datetime) -> datetime | None:
+        return None
+
+    def previous_tick(self, moment: datetime) -> datetime | None:
+        return None
+
+    @abstractmethod
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None: ...
+
+
+class Never(Timetable):
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
+        return None
+
+
+class Once(Timetable):
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
+        moment = window.start or now
+        return Interval(moment, moment) if last is None and window.holds(moment) else None
+
+
+class Continuous(Timetable):
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
+        start = last.end if last else window.start or now
+        end = max(start + timedelta(microseconds=1), now)
+        return Interval(start, end) if window.holds(end) else None
+
+
+class _Ticking(Timetable):
+    def __init__(self, ticks: Ticks) -> None:
+        self._ticks = ticks
+
+    def next_tick(self, moment: datetime) -> datetime | None:
+        return self._ticks.after(moment)
+
+    def previous_tick(self, moment: datetime) -> datetime | None:
+        return self._ticks.before(moment)
+
+
+class Intervals(_Ticking):
+    """Each run covers [tick, next tick), and starts once that has passed."""
+
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
+        ticks = self._ticks
+        candidates = []
+        if last:
+            resume = ticks.at_or_before(last.end)
+            # After an edit to a coarser schedule, that tick may already have had its run.
+            candidates.append(resume if resume > last.start else ticks.after(last.start))
+        if window.start and not (candidates and candidates[0] >= window.start):
+            candidates.append(ticks.at_or_after(window.start))
+        if not (catchup and candidates):
+            candidates.append(ticks.before(ticks.latest(now, _EPOCH)))
+        start = max(candidates)
+        return Interval(start, ticks.after(start)) if window.holds(start) else None
+
+    def manual_interval(self, moment: datetime) -> Interval:
+        end = self._ticks.at_or_before(moment)
+        return Interval(self._ticks.before(end), end)
+
+
+class Triggers(_Ticking):
+    """Each run starts at its tick."""
+
+    def __init__(self, ticks: Ticks, lookback: Delta) -> None:
+        super().__init__(ticks)
+        self._lookback = to_step(lookback)
+
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
+        ticks = self._ticks
+        candidates = [ticks.after(last.end)] if last else []
+        if window.start and not (candidates and candidates[0] >= window.start):
+            candidates.append(ticks.at_or_after(window.start))
+        if not (catchup and candidates):
+            candidates.append(ticks.latest(now, last.end if last else None))
+        tick = max(candidates)
+        return self.manual_interval(tick) if window.holds(tick) else None
+
+    def manual_interval(self, moment: datetime) -> Interval:
+        return Interval(moment - self._lookback, moment)
+
+
+def effective_schedule(schedule: Schedule, rules: Rules) -> Schedule:
+    if schedule == Named("omitted"):
+        return Every(timedelta(days=1).total_seconds()) if rules.daily_by_default else Named("never")
+    return schedule
+
+
+def timetable_for(schedule: Schedule, rules: Rules) -> Timetable:
+    ticks: Ticks
+    match schedule := effective_schedule(schedule, rules):
+        case Cron():
+            ticks, by_rules = CronTicks(schedule.expression, schedule.timezone), rules.cron_intervals
+        case Every():
+            ticks, by_rules = StepTicks(schedule.delta), rules.delta_intervals
+        case Named("once"):
+            return Once()
+        case Named("continuous"):
+            return Continuous()
+        case _:
+            return Never()
+    data_intervals = by_rules if schedule.data_intervals is None else schedule.data_intervals
+    return Intervals(ticks) if data_intervals else Triggers(ticks, schedule.lookback)
+
+
+def schedule_text(schedule: Schedule, rules: Rules) -> str:
+    """The schedule as its author would write it."""
+    match schedule := effective_schedule(schedule, rules):
+        case Cron():
+            return schedule.expression
+        case Every():
+            return str(to_step(schedule.delta))
+        case Named(name):
+            return "None" if name == "never" else f"@{name}"
