@@ -1,0 +1,76 @@
+"""Why a DAG, a run or a task is not moving, in a sentence, from what is stored."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+from slipstream.engine.graph import Graph
+from slipstream.engine.new_runs import upcoming
+from slipstream.model.dag import Named
+from slipstream.model.records import BackfillOptions, DagRecord, RunRecord, TaskRecord
+from slipstream.model.states import FINISHED, RUN_FINISHED, DagStatus, RunState, TaskState
+from slipstream.timetables.timetable import effective_schedule
+
+NO_SCHEDULER = "No scheduler is running. Start one with `slipstream standalone`."
+
+
+def why_held(dag: DagRecord, *, scheduler_alive: bool, backfill: BackfillOptions | None = None) -> str | None:
+    """What keeps everything of this DAG from starting."""
+    if dag.status is DagStatus.RETIRED:
+        return "No file defines this DAG any more."
+    if dag.status is DagStatus.BROKEN:
+        return "Its file has an import error. See `slipstream dags list-import-errors`."
+    if dag.paused and not (backfill and backfill.runs_while_paused):
+        return f"The DAG is paused. Start it with `slipstream dags unpause {dag.dag_id}`."
+    return None if scheduler_alive else NO_SCHEDULER
+
+
+def why_never_due(dag: DagRecord, now: datetime) -> str | None:
+    """Set for a DAG that looks scheduled, but whose first run recedes as fast as it is approached."""
+    following = next(upcoming(dag, now), None)
+    start = dag.spec.window.start
+    if dag.spec.start_moves and following and start and following.end > now and following.start >= start:
+        return (
+            "It will never come due: its start_date is computed from the current time, so its next run moves away "
+            "each time the file is read. Give it a fixed start_date."
+        )
+    return None
+
+
+def why_no_new_run(dag: DagRecord, now: datetime, held: str | None) -> str:
+    if effective_schedule(dag.spec.schedule, dag.rules) == Named("never"):
+        return held or "It has no schedule, and runs only when triggered."
+    following = next(upcoming(dag, now), None)
+    if following is None:
+        return held or "Its schedule has no more runs."
+    if reason := why_never_due(dag, now) or held:
+        return reason
+    if following.end > now:
+        return f"The next run starts at {following.end.isoformat()}, with logical date {following.start.isoformat()}."
+    return f"The next run is due, and waits for others to end: max_active_runs is {dag.spec.max_active_runs}."
+
+
+def why_run(run: RunRecord, dag: DagRecord, now: datetime, held: str | None, backfill: BackfillOptions | None) -> str:
+    if run.state in RUN_FINISHED:
+        return run.reason or ""
+    if held or run.state is RunState.RUNNING:
+        return held or ""
+    if run.earliest_start > now:
+        return f"It is not due until {run.earliest_start.isoformat()}."
+    limit = (backfill and backfill.max_active_runs) or dag.spec.max_active_runs
+    return f"Waits for other runs to end: max_active_runs is {limit}."
+
+
+def why_task(task: TaskRecord, tasks: Mapping[str, TaskRecord], graph: Graph, run_reason: str) -> str:
+    """`run_reason` is what `why_run` says of its run."""
+    if task.state in FINISHED or task.state is TaskState.RUNNING:
+        return task.reason or ""
+    if task.retry_at:
+        return f"The next try is at {task.retry_at.isoformat(timespec='seconds')}. {task.reason or ''}".strip()
+    if reason := run_reason or task.reason:
+        return reason
+    parents = graph.upstream.get(task.task_id, [])
+    pending = [parent for parent in parents if parent not in tasks or tasks[parent].state not in FINISHED]
+    if not pending:
+        return "It is about to start."
+    more = f" and {len(pending) - 3} more" if len(pending) > 3 else ""
+    return f"Waits for {', '.join(pending[:3])}{more}."
