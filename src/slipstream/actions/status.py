@@ -1,0 +1,59 @@
+"""The state of DAGs, runs and tasks, each with the reason that it waits or ended as it did."""
+
+from datetime import datetime
+from itertools import islice
+
+from sqlalchemy import Connection
+
+from slipstream.actions.lookup import backfill_of, graph_of, tasks_of
+from slipstream.actions.site import Site
+from slipstream.engine import waiting
+from slipstream.engine.new_runs import upcoming
+from slipstream.model.clock import utcnow
+from slipstream.model.records import DagRecord, RunRecord, TaskRecord
+from slipstream.model.rules import era_mismatch
+from slipstream.model.states import FINISHED, RUN_FINISHED
+from slipstream.store import runs
+
+
+class Status:
+    """As of one moment, within one read transaction."""
+
+    def __init__(self, site: Site, tx: Connection, now: datetime | None = None) -> None:
+        self._tx = tx
+        self._alive = site.scheduler_alive
+        self.now = now or utcnow()
+
+    def held(self, dag: DagRecord) -> str | None:
+        return waiting.why_held(dag, scheduler_alive=self._alive)
+
+    def of_dag(self, dag: DagRecord) -> str:
+        return waiting.why_no_new_run(dag, self.now, self.held(dag))
+
+    def warnings(self, dag: DagRecord) -> list[str]:
+        found = (era_mismatch(dag.spec, dag.rules), waiting.why_never_due(dag, self.now), *dag.spec.warnings)
+        return list(filter(None, found))
+
+    def overdue_runs(self, dag: DagRecord, most: int) -> int:
+        """How many runs are owed, counting no further than `most`."""
+        return sum(interval.end <= self.now for interval in islice(upcoming(dag, self.now), most))
+
+    def of_run(self, dag: DagRecord, run: RunRecord) -> str:
+        backfill = None if run.state in RUN_FINISHED else backfill_of(self._tx, run)
+        held = waiting.why_held(dag, scheduler_alive=self._alive, backfill=backfill)
+        return waiting.why_run(run, dag, self.now, held, backfill)
+
+    def of_tasks(self, dag: DagRecord, run: RunRecord) -> list[tuple[TaskRecord, str]]:
+        """In the order in which the file defines them."""
+        graph, tasks = graph_of(self._tx, run), tasks_of(self._tx, run)
+        run_reason = self.of_run(dag, run)
+        ordered = sorted(tasks.values(), key=lambda task: graph.position.get(task.task_id, len(graph.position)))
+        return [(task, waiting.why_task(task, tasks, graph, run_reason)) for task in ordered]
+
+    def of_backfill(self, dag: DagRecord, backfill_id: int) -> str:
+        """What its foremost run is doing."""
+        for run in runs.unfinished_of_backfill(self._tx, backfill_id, 1):
+            for task, reason in self.of_tasks(dag, run):
+                if task.state not in FINISHED:
+                    return f"{run.date:%Y-%m-%d %H:%M}, {task.task_id}: {reason or task.state}"
+        return ""

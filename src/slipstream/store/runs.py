@@ -1,0 +1,121 @@
+"""DAG runs and backfills."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from msgspec.structs import asdict
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from slipstream.model.records import BackfillOptions, RunRecord
+from slipstream.model.states import RUN_FINISHED, RunState, RunType
+from slipstream.store.rows import Rows
+from slipstream.store.schema import backfill, run
+
+_runs = Rows(run, RunRecord)
+_date = func.coalesce(run.c.logical_date, run.c.run_after)
+_by_id = _runs.select.where(run.c.id == bindparam("id"))
+_of_dag = _runs.select.where(run.c.dag_id == bindparam("dag_id"))
+_by_run_id = _of_dag.where(run.c.run_id == bindparam("run_id"))
+_by_date = _of_dag.where(run.c.logical_date == bindparam("date"))
+_insert = insert(run)
+_save = update(run).where(run.c.id == bindparam("which"))
+_MOVING = ("state", "started_at", "ended_at", "reason", "version", "queued_at", "clear_number", "backfill_id")
+
+
+def add(tx: Connection, record: RunRecord) -> bool:
+    """Give the run its id. False if the DAG already has a run of that run id or logical date."""
+    try:
+        with tx.begin_nested():
+            record.id = tx.execute(_insert, {**asdict(record), "id": None}).lastrowid
+    except IntegrityError:
+        return False
+    return True
+
+
+def save(tx: Connection, records: Iterable[RunRecord]) -> None:
+    if rows := [{"which": each.id, **{name: getattr(each, name) for name in _MOVING}} for each in records]:
+        tx.execute(_save, rows)
+
+
+def get(tx: Connection, id: int) -> RunRecord | None:
+    return _runs.first(tx, _by_id, {"id": id})
+
+
+def by_run_id(tx: Connection, dag_id: str, run_id: str) -> RunRecord | None:
+    return _runs.first(tx, _by_run_id, {"dag_id": dag_id, "run_id": run_id})
+
+
+def by_date(tx: Connection, dag_id: str, date: datetime) -> RunRecord | None:
+    return _runs.first(tx, _by_date, {"dag_id": dag_id, "date": date})
+
+
+def unfinished(tx: Connection, dag_id: str | None = None) -> list[RunRecord]:
+    query = _runs.select.where(run.c.state.in_((RunState.QUEUED, RunState.RUNNING)))
+    return _runs.all(tx, query if dag_id is None else query.where(run.c.dag_id == dag_id))
+
+
+def find(
+    tx: Connection,
+    dag_id: str,
+    *,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    state: RunState | None = None,
+    without_backfills: bool = False,
+    limit: int | None = None,
+) -> list[RunRecord]:
+    """Newest first."""
+    query = _of_dag.order_by(_date.desc(), run.c.id.desc()).limit(limit)
+    if start:
+        query = query.where(_date >= start)
+    if end:
+        query = query.where(_date <= end)
+    if state:
+        query = query.where(run.c.state == state)
+    if without_backfills:
+        query = query.where(run.c.run_type != RunType.BACKFILL_JOB)
+    return _runs.all(tx, query, {"dag_id": dag_id})
+
+
+def newest(tx: Connection, dag_id: str, count: int, *, finished: bool = False) -> list[RunRecord]:
+    """The runs that were made last, newest first."""
+    query = _of_dag.where(run.c.ended_at.is_not(None)) if finished else _of_dag
+    return _runs.all(tx, query.order_by(run.c.id.desc()).limit(count), {"dag_id": dag_id})
+
+
+def previous(
+    tx: Connection, dag_id: str, before: datetime, *, state: RunState | None = None, without_manual: bool = False
+) -> RunRecord | None:
+    query = _of_dag.where(run.c.logical_date < before).order_by(run.c.logical_date.desc()).limit(1)
+    if state:
+        query = query.where(run.c.state.concat("") == state)  # keeps the planner on the index of dates
+    if without_manual:
+        query = query.where(run.c.run_type != RunType.MANUAL)
+    return _runs.first(tx, query, {"dag_id": dag_id})
+
+
+def add_backfill(
+    tx: Connection, dag_id: str, start: datetime, end: datetime, options: BackfillOptions, now: datetime
+) -> int:
+    row = {"dag_id": dag_id, "from_date": start, "to_date": end, "options": options, "created_at": now}
+    return tx.execute(insert(backfill), row).lastrowid
+
+
+def backfill_options(tx: Connection, backfill_id: int) -> BackfillOptions:
+    options: BackfillOptions = tx.execute(select(backfill.c.options).where(backfill.c.id == backfill_id)).scalar_one()
+    return options
+
+
+def backfill_states(tx: Connection, backfill_id: int) -> dict[RunState, int]:
+    query = select(run.c.state, func.count()).where(run.c.backfill_id == backfill_id).group_by(run.c.state)
+    return {state: count for state, count in tx.execute(query)}  # noqa: C416 (a result is no mapping)
+
+
+def unfinished_of_backfill(tx: Connection, backfill_id: int, limit: int) -> list[RunRecord]:
+    query = _runs.select.where(run.c.backfill_id == backfill_id, run.c.state.not_in(RUN_FINISHED))
+    return _runs.all(tx, query.order_by(run.c.state.desc(), run.c.id).limit(limit))
+
+
+def save_conf(tx: Connection, record: RunRecord) -> None:
+    tx.execute(_save, {"which": record.id, "conf": record.conf})

@@ -1,0 +1,59 @@
+"""Task instances, their attempts, and the callbacks that are owed."""
+
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, bindparam, delete, select
+
+from slipstream.model.records import AttemptRecord, CallbackRecord, TaskRecord
+from slipstream.model.states import TaskState
+from slipstream.store.rows import Rows
+from slipstream.store.schema import attempt, callback, task
+
+_tasks = Rows(task, TaskRecord)
+_attempts = Rows(attempt, AttemptRecord)
+_callbacks = Rows(callback, CallbackRecord)
+_of_run = _tasks.select.where(task.c.run == bindparam("run"))
+_one = _of_run.where(task.c.task_id == bindparam("task_id"))
+_states = select(task.c.task_id, task.c.state).where(task.c.run == bindparam("run"))
+_settle_callback = delete(callback).where(callback.c.id == bindparam("which"))
+
+add = _tasks.insert
+save = _tasks.update
+add_attempts = _attempts.insert
+save_attempts = _attempts.update
+add_callbacks = _callbacks.insert
+save_callbacks = _callbacks.update
+
+
+def of_run(tx: Connection, run: int) -> list[TaskRecord]:
+    return _tasks.all(tx, _of_run, {"run": run})
+
+
+def get(tx: Connection, run: int, task_id: str) -> TaskRecord | None:
+    return _tasks.first(tx, _one, {"run": run, "task_id": task_id})
+
+
+def states(tx: Connection, run: int) -> dict[str, TaskState | None]:
+    return {task_id: state for task_id, state in tx.execute(_states, {"run": run})}  # noqa: C416 (no mapping)
+
+
+def live_attempts(tx: Connection) -> list[AttemptRecord]:
+    return _attempts.all(tx, _attempts.select.where(attempt.c.ended_at.is_(None)))
+
+
+def attempts_of(tx: Connection, run: int, task_id: str) -> list[AttemptRecord]:
+    query = _attempts.select.where(attempt.c.run == run, attempt.c.task_id == task_id)
+    return _attempts.all(tx, query.order_by(attempt.c.try_number))
+
+
+def attempt_ids(tx: Connection, runs: Iterable[int]) -> list[str]:
+    query = select(attempt.c.id).where(attempt.c.run == bindparam("run"))
+    return [id for run in runs for id in tx.scalars(query, {"run": run})]
+
+
+def owed_callbacks(tx: Connection) -> list[CallbackRecord]:
+    return _callbacks.all(tx, _callbacks.select.order_by(callback.c.id))
+
+
+def settle_callback(tx: Connection, id: str) -> None:
+    tx.execute(_settle_callback, {"which": id})
