@@ -1,0 +1,79 @@
+"""A DAG run, as DAG code sees it."""
+
+import json
+from collections.abc import Collection
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pendulum import DateTime
+
+from slipstream.model.records import RunRecord
+from slipstream.model.requests import GetPreviousRun, GetTasks
+from slipstream.model.states import RunState, RunType, TaskState
+from slipstream.sdk import port
+from slipstream.sdk.timezone import coerce_datetime
+
+if TYPE_CHECKING:
+    from slipstream.sdk.dag import DAG
+    from slipstream.sdk.taskinstance import TaskInstance
+
+
+def date_of(field: str) -> Any:
+    """A date of `self.record`, as a pendulum one."""
+    return property(lambda self: coerce_datetime(getattr(self.record, field)))
+
+
+class DagRun:
+    logical_date: DateTime | None = date_of("logical_date")
+    execution_date: DateTime | None = date_of("logical_date")
+    data_interval_start: DateTime | None = date_of("interval_start")
+    data_interval_end: DateTime | None = date_of("interval_end")
+    run_after: DateTime = date_of("run_after")
+    queued_at: DateTime = date_of("queued_at")
+    start_date: DateTime | None = date_of("started_at")
+    end_date: DateTime | None = date_of("ended_at")
+
+    def __init__(self, record: RunRecord, dag: "DAG | None" = None) -> None:
+        self.record, self.dag = record, dag
+        self.id, self.dag_id, self.run_id = record.id, record.dag_id, record.run_id
+        self.run_type, self.clear_number = record.run_type, record.clear_number
+        self.external_trigger = record.run_type is RunType.MANUAL
+        self.is_backfill = record.run_type is RunType.BACKFILL_JOB
+
+    @cached_property
+    def conf(self) -> dict[str, Any]:
+        conf: dict[str, Any] = json.loads(self.record.conf)
+        return conf
+
+    @property
+    def state(self) -> RunState:
+        return self.record.state
+
+    def get_state(self) -> RunState:
+        return self.state
+
+    def get_dag(self) -> "DAG | None":
+        return self.dag
+
+    def get_task_instances(
+        self, state: Collection[TaskState | None] | str | None = None, session: Any = None
+    ) -> list["TaskInstance"]:
+        from slipstream.sdk.taskinstance import TaskInstance
+
+        wanted = [state] if isinstance(state, str) else state
+        records = port.ask(GetTasks(self.id))
+        return [TaskInstance.of(self, record) for record in records if not wanted or record.state in wanted]
+
+    @property
+    def task_instances(self) -> list["TaskInstance"]:
+        return self.get_task_instances()
+
+    def get_task_instance(self, task_id: str, session: Any = None, *, map_index: int = -1) -> "TaskInstance | None":
+        return next((ti for ti in self.get_task_instances() if ti.task_id == task_id), None)
+
+    def get_previous_dagrun(self, state: RunState | None = None, session: Any = None) -> "DagRun | None":
+        record = port.ask(GetPreviousRun(self.dag_id, self.record.date, RunState(state) if state else None))
+        return DagRun(record, self.dag) if record else None
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id} @ {self.logical_date}: {self.run_id}, state:{self.state}>"
