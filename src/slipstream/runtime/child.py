@@ -1,0 +1,108 @@
+"""What a forked process does with its assignment."""
+
+import importlib
+import os
+import resource
+import signal
+import socket
+import traceback
+from typing import NoReturn
+
+from slipstream.model.children import Decided, Executing, Preload, Prepared, Share
+from slipstream.model.clock import utcnow
+from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, ParseJob, ParseResult
+from slipstream.model.settings import Settings
+from slipstream.model.states import TaskState
+from slipstream.runtime import parent, tracking
+from slipstream.runtime.attempt import Progress, flush_output, instance_for, run_attempt, run_callback
+from slipstream.runtime.describe import describe_file
+from slipstream.runtime.link import Link
+from slipstream.runtime.loading import LoadedFile, load_file
+from slipstream.sdk import port
+from slipstream.sdk.exceptions import AirflowTaskTerminated
+
+
+def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
+    """Each turn of the loop is one generation: a child that is made a parent comes round again."""
+    loaded: LoadedFile | None = None
+    try:
+        while True:
+            peer = parent.serve(peer)
+            port.install(link := Link(peer, settings))
+            match assignment := link.assignment():
+                case Preload(libraries):
+                    prepared = _preload(libraries)
+                case Share(fileloc):
+                    loaded, prepared = _share(fileloc)
+                case ParseJob():
+                    _report(link, _parse(assignment))
+                case _:
+                    _report(link, _run(assignment, loaded or load_file(assignment.fileloc), link))
+            flush_output()
+            link.send(prepared)
+            if not prepared.usable:
+                os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        flush_output()
+    os._exit(1)
+
+
+def _report(link: Link, report: Outcome | ParseResult) -> NoReturn:
+    flush_output()
+    link.send(report)
+    os._exit(0)
+
+
+def _preload(libraries: tuple[str, ...]) -> Prepared:
+    descriptors = parent.open_descriptors()
+    for name in libraries:
+        importlib.import_module(name)
+    tracking.PRELOADED.update(libraries)
+    return Prepared(parent.is_safe_to_fork(descriptors))
+
+
+def _share(fileloc: str) -> tuple[LoadedFile, Prepared]:
+    tracker = tracking.Tracker()
+    with tracker.watching():
+        loaded = load_file(fileloc)
+    footprint = tracker.footprint()
+    return loaded, Prepared(footprint.repeatable and bool(loaded.dags), footprint)
+
+
+def _parse(job: ParseJob) -> ParseResult:
+    loaded, prepared = _share(job.fileloc)
+    dags = describe_file(loaded, reads_clock=prepared.footprint.reads_clock)
+    return ParseResult(job.id, job.fileloc, tuple(dags), loaded.error, prepared.footprint)
+
+
+def _run(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outcome:
+    dag = loaded.dags.get(job.run.dag_id)
+    if dag is None or (job.task and job.task.task_id not in dag.task_dict):
+        print(problem := loaded.error or f"{job.fileloc} no longer defines it.")
+        reason = f"The task could not be loaded. {problem.partition(os.linesep)[0]}"
+        return Outcome(job.id, TaskState.FAILED, utcnow(), reason, not_in_file=True)
+    if isinstance(job, CallbackJob):
+        link.send(Executing(None))
+        return run_callback(dag, job)
+
+    def executing(timeout: float | None) -> None:
+        signal.signal(signal.SIGTERM, terminate)
+        link.send(Executing(timeout))
+
+    def terminate(*_: object) -> None:
+        if os.getpid() != pid:  # a process that the task forked, which inherited this handler
+            os._exit(128 + signal.SIGTERM)
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        raise AirflowTaskTerminated("The task's process was told to stop (SIGTERM).")
+
+    def decided(outcome: Outcome) -> None:
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        flush_output()
+        link.send(Decided(outcome))
+
+    pid = os.getpid()
+    outcome = run_attempt(instance_for(dag, job), job.id, Progress(executing, decided))
+    peaks = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    outcome.peak_memory = max(peaks) * parent.PEAK_MEMORY_UNIT
+    return outcome

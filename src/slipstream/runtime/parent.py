@@ -1,0 +1,105 @@
+"""Forking children on request, and reporting how they exit."""
+
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from slipstream.model.children import Exited, Forked
+from slipstream.model.wire import frame
+
+_FORK_REQUEST_BYTES = len(frame(None))
+# Libraries that keep threads or connections in native code, which a forked child would inherit broken.
+_NOT_FORKABLE = ("grpc", "tensorflow", "jax", "polars", "duckdb", "obstore", "jpype", "confluent_kafka", "ray")
+PEAK_MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def open_descriptors() -> int:
+    return sum(1 for _ in Path("/dev/fd").iterdir())
+
+
+def is_safe_to_fork(descriptors_before: int) -> bool:
+    """Whether what has been imported or run since would work in a child."""
+    return (
+        sys.platform == "linux"
+        and threading.active_count() == 1
+        and open_descriptors() <= descriptors_before
+        and not any(name in sys.modules for name in _NOT_FORKABLE)
+    )
+
+
+def serve(peer: socket.socket) -> socket.socket:
+    """Returns only in a child, with that child's own socket."""
+    gc.freeze()  # a collection in a child would otherwise write to, and so copy, every page
+    woken, wake = os.pipe()
+    os.set_blocking(wake, False)
+    own_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    poller = select.poll()
+    poller.register(peer, select.POLLIN)
+    poller.register(woken, select.POLLIN)
+    children: set[int] = set()
+    with suppress(ConnectionError):
+        while True:
+            for descriptor, _ in poller.poll():
+                if descriptor == woken:
+                    os.read(woken, 4096)
+                    _reap(peer, children)
+                elif own := _fork(peer, children):
+                    signal.set_wakeup_fd(-1)
+                    signal.signal(signal.SIGCHLD, own_handler)
+                    os.close(woken)
+                    os.close(wake)
+                    peer.close()
+                    return own
+    for child in children:  # the worker is gone
+        with suppress(OSError):
+            os.killpg(child, signal.SIGKILL)
+    os._exit(0)
+
+
+def _fork(peer: socket.socket, children: set[int]) -> socket.socket | None:
+    request, descriptors, *_ = socket.recv_fds(peer, _FORK_REQUEST_BYTES, 2)
+    if not request:
+        raise ConnectionError
+    try:
+        pid = os.fork()
+    except OSError as error:
+        forked = Forked(0, str(error))
+    else:
+        if pid == 0:
+            return _become_child(*descriptors)
+        with suppress(OSError):  # both set the group, so that it exists before either goes on
+            os.setpgid(pid, pid)
+        children.add(pid)
+        forked = Forked(pid)
+    for descriptor in descriptors:
+        os.close(descriptor)
+    peer.sendall(frame(forked))
+    return None
+
+
+def _become_child(channel: int, output: int) -> socket.socket:
+    os.setpgid(0, 0)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
+    os.set_inheritable(channel, False)
+    if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds its own generator
+        numpy_random.seed()
+    return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel)
+
+
+def _reap(peer: socket.socket, children: set[int]) -> None:
+    while children:
+        pid, status, usage = os.wait4(-1, os.WNOHANG)
+        if not pid:
+            return
+        if pid in children:
+            children.remove(pid)
+            peer.sendall(frame(Exited(pid, os.waitstatus_to_exitcode(status), usage.ru_maxrss * PEAK_MEMORY_UNIT)))

@@ -1,0 +1,1 @@
+"""The shell around the engine: the database, workers, files and the clock."""

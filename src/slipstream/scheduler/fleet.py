@@ -1,0 +1,99 @@
+"""The scheduler's links to workers: its own, and those of earlier schedulers that still have tasks running.
+
+New work goes only to its own, which has this scheduler's settings, environment and code.
+"""
+
+import asyncio
+import logging
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from msgspec import msgpack
+
+from slipstream.actions.site import Site
+from slipstream.model.clock import utcnow
+from slipstream.model.jobs import FromWorker, ToWorker, new_job_id
+from slipstream.worker import address
+from slipstream.worker.channel import Channel
+
+log = logging.getLogger(__name__)
+
+_DECODER = msgpack.Decoder(FromWorker)
+_RECHECK_SECONDS = 0.05
+_EXIT_WAIT_SECONDS = 5.0
+
+
+class Fleet:
+    def __init__(
+        self, site: Site, on_message: Callable[[str, FromWorker], None], on_dead: Callable[[str], None]
+    ) -> None:
+        """`on_dead` is called once a worker is gone and so is everything that it started."""
+        self._site, self._on_message, self._on_dead = site, on_message, on_dead
+        self._links: dict[str, Channel] = {}
+        self._burying: set[str] = set()
+        self.log_path = site.run_folder / "worker.log"
+        self.own, self._process = self._start_worker()
+
+    def send(self, worker: str, message: ToWorker) -> None:
+        if link := self._links.get(worker):
+            link.send(message)
+
+    def keep_links_to(self, workers: Iterable[str]) -> None:
+        """An earlier scheduler's worker exits when it is let go with nothing left to do."""
+        wanted = {self.own, *workers}
+        for worker in self._links.keys() - wanted:
+            self._links.pop(worker).close()
+        for worker in wanted - self._links.keys() - self._burying:
+            self._link(worker)
+
+    def close(self, *, wait: bool) -> None:
+        for link in self._links.values():
+            link.close()
+        if wait:
+            try:
+                self._process.wait(_EXIT_WAIT_SECONDS)
+            except subprocess.TimeoutExpired:
+                log.warning("The worker (process %s) is still busy, and will exit by itself.", self._process.pid)
+
+    def _start_worker(self) -> tuple[str, subprocess.Popen[bytes]]:
+        name = new_job_id(utcnow())
+        with address.listen(self._site.run_folder, name) as listener, self.log_path.open("ab") as output:
+            self._link(name)
+            # In a session of its own, neither Ctrl-C nor a signal to the scheduler's group reaches running tasks.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "slipstream.worker", name, str(listener.fileno())],
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        return name, process
+
+    def _link(self, worker: str) -> None:
+        if peer := address.connect(self._site.run_folder, worker):
+            self._links[worker] = Channel(
+                peer, _DECODER, partial(self._on_message, worker), partial(self._lose, worker)
+            )
+        else:
+            self._bury(worker)
+
+    def _lose(self, worker: str) -> None:
+        del self._links[worker]
+        if worker == self.own:
+            self._process.kill()
+            log.error(
+                "The worker ended with status %s (see %s). Starting another.", self._process.wait(), self.log_path
+            )
+            self.own, self._process = self._start_worker()
+        self._bury(worker)
+
+    def _bury(self, worker: str) -> None:
+        self._burying.add(worker)
+        if address.kill_leftovers(worker):
+            address.forget(self._site.run_folder, worker)
+            self._on_dead(worker)
+        else:
+            asyncio.get_running_loop().call_later(_RECHECK_SECONDS, self._bury, worker)

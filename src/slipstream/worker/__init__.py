@@ -1,0 +1,1 @@
+"""Supervising the processes that run users' code: their groups, time limits, logs and requests."""

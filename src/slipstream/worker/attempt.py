@@ -1,0 +1,96 @@
+"""Watching an attempt, or a callback, to its outcome."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from slipstream.actions.answers import Answers
+from slipstream.actions.site import Site
+from slipstream.model.children import Decided, Executing
+from slipstream.model.clock import utcnow
+from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, Stop, log_path
+from slipstream.model.requests import Request, WhyStopped
+from slipstream.model.states import TaskState
+from slipstream.worker.logs import Output
+from slipstream.worker.process import Process
+from slipstream.worker.watch import Allowances, Watch
+
+
+class AttemptWatch(Watch):
+    def __init__(
+        self, site: Site, allowances: Allowances, job: AttemptJob | CallbackJob, report: Callable[[Outcome], None]
+    ) -> None:
+        answers = Answers(site, job if isinstance(job, AttemptJob) else None)
+        super().__init__(allowances, answers, Output(log_path(site.log_folder, job.id)), allowances.log_bytes)
+        self.job = job
+        self._report = report
+        self._stop: Stop | None = None
+        self._decided: Outcome | None = None
+        self._finished = False
+
+    def start(self, parent: Process, secrets: set[str]) -> None:
+        """`secrets` are those that the parent came to know when it ran the file."""
+        if self._finished:
+            return
+        job = self.job
+        self.output.masker.add(secrets)
+        self.begin(parent.fork(), job)
+        if isinstance(job, AttemptJob):
+            what = f"Try {job.task.try_number} of {job.task.max_tries + 1} of task {job.task.task_id}"
+        else:
+            what = f"The {job.callback.event} callback of {job.callback.task_id or 'the DAG'}"
+        self.output.say(f"{what} in {job.run.dag_id}, run {job.run.run_id}")
+
+    def stop(self, stop: Stop) -> None:
+        self._stop = stop
+        if self.process:
+            self.terminate(stop.reason)
+        else:
+            self._finish(Outcome(self.job.id, TaskState.FAILED, utcnow(), stop.reason))
+
+    def answer(self, request: Request[Any]) -> object:
+        return self._stop if isinstance(request, WhyStopped) else super().answer(request)
+
+    def on_progress(self, message: Any) -> None:
+        allowances = self._allowances
+        callback_overrun = (
+            f"Its callbacks took more than {allowances.callback_time:g} s ([slipstream] callback_timeout)."
+        )
+        match message:
+            case Executing() if isinstance(self.job, CallbackJob):
+                self.allow(allowances.callback_time, callback_overrun)
+            case Executing(timeout):
+                overrun = f"It passed its execution_timeout of {timedelta(seconds=timeout or 0)}, and had to be killed."
+                self.allow(timeout or 0, overrun, grace=allowances.cleanup_time)
+            case Decided(outcome):
+                self._decided = self._explained(outcome)
+                self.allow(allowances.callback_time, callback_overrun)
+            case Outcome():
+                # Once its group is killed none of its code can run, so its slot is free before it has been reaped.
+                assert self.process
+                self.process.kill()
+                self.process.drain_output()
+                self._finish(self._explained(message))
+
+    def on_exit(self, how: str, peak_memory: int | None) -> None:
+        if self._finished:
+            return
+        reason = self.verdict or f"Its process {how}."
+        if self._decided:
+            self.output.say(f"Its callbacks did not finish. {reason}")
+        outcome = self._decided or Outcome(self.job.id, TaskState.FAILED, utcnow(), reason, lost=True)
+        outcome.peak_memory = peak_memory
+        self._finish(outcome)
+
+    def _explained(self, outcome: Outcome) -> Outcome:
+        if self.verdict and outcome.state is TaskState.FAILED:
+            outcome.reason = self.verdict
+        return outcome
+
+    def _finish(self, outcome: Outcome) -> None:
+        self._finished = True
+        self.cancel_deadline()
+        outcome.reason = outcome.reason and self.output.masker.hide_text(outcome.reason)
+        self._report(outcome)
+        self.output.say(f"Ended: {outcome.state}. {outcome.reason or ''}".strip())
+        self.output.close()
