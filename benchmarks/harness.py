@@ -1,0 +1,84 @@
+"""A throwaway installation with default settings, and a real scheduler on it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from slipstream.actions.site import Site
+from slipstream.actions.trigger import trigger
+from slipstream.model.settings import Settings
+from slipstream.model.states import RUN_FINISHED
+from slipstream.store import dags, runs
+
+HEADER = """
+import time
+from datetime import datetime, timedelta
+from airflow import DAG
+from airflow.decorators import task
+from airflow.models import Variable
+from airflow.models.baseoperator import chain
+from airflow.operators.bash import BashOperator
+from airflow.operators.empty import EmptyOperator
+from airflow.operators.python import PythonOperator
+ON = dict(start_date=datetime(2024, 1, 1), is_paused_upon_creation=False)
+def nothing(): pass
+"""
+
+
+class Bench:
+    def __init__(self, home):
+        self.home = home
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+        self.env["AIRFLOW_HOME"] = str(home)
+        (home / "dags").mkdir()
+        self.site = Site(Settings(self.env))
+
+    def write(self, name, body):
+        (self.home / "dags" / f"{name}.py").write_text(HEADER + body)
+
+    def command(self, *words):
+        """Seconds that a command of the CLI takes."""
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "slipstream", *words], env=self.env, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+    @contextmanager
+    def running(self, *words):
+        command = [sys.executable, "-m", "slipstream", *(words or ["scheduler"])]
+        with (self.home / "scheduler.log").open("w") as log:
+            process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
+            try:
+                while not self.site.scheduler_alive:
+                    assert process.poll() is None, (self.home / "scheduler.log").read_text()
+                    time.sleep(0.005)
+                yield process
+            finally:
+                process.terminate()
+                process.wait()
+
+    def wait(self, look, pause=0.05, patience=600):
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline:
+            with self.site.db.read() as tx:
+                if found := look(tx):
+                    return found
+            time.sleep(pause)
+        raise TimeoutError((self.home / "scheduler.log").read_text()[-2000:])
+
+    def run(self, dag_id, pause=0.1):
+        """Trigger a run and wait for it to succeed."""
+        self.wait(lambda tx: dags.get(tx, dag_id))
+        started = trigger(self.site, dag_id)
+        run = self.wait(lambda tx: (run := runs.get(tx, started.id)).state in RUN_FINISHED and run, pause)
+        assert run.state == "success", run
+        return run
+
+
+@contextmanager
+def bench():
+    with tempfile.TemporaryDirectory(prefix="slipstream-bench-") as home:
+        yield Bench(Path(home))
