@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions import secrets as secret_actions
 from slipstream.actions.site import Site
 from slipstream.model import requests as ask
@@ -77,8 +78,10 @@ class Answers:
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:
-        with self._site.action() as tx:
-            if job := self._attempt:
+        job = self._attempt
+        actor = f"task {job.run.dag_id}.{job.task.task_id}" if job else "a DAG file"
+        with audit.acting_as(actor), self._site.action() as tx:
+            if job:
                 task = tasks.get(tx, job.run.id, job.task.task_id)
                 if task is None or task.attempt_id != job.id or task.state is not TaskState.RUNNING:
                     raise ConflictError(

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions.lookup import find_runnable_dag, graph_of, tasks_of
 from slipstream.actions.rerun import clear_tasks
 from slipstream.actions.site import Site
@@ -97,6 +98,7 @@ def backfill(
                 clear_tasks(tx, run, again, graph, now)
                 runs.save_conf(tx, run)
         inbox.post(tx, *created)
+        audit.record(tx, "backfill", dag_id, detail=f"{start.isoformat()} to {end.isoformat()}")
     return Backfill(backfill_id, plan)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions.lookup import find_dag
 from slipstream.actions.site import Site
 from slipstream.model.errors import ConflictError
@@ -23,6 +24,7 @@ def write_paused(tx: Connection, dag_id: str, *, paused: bool) -> None:
     dag.paused = paused
     dags.put(tx, dag)
     inbox.post(tx, DagChanged(dag_id))
+    audit.record(tx, "pause" if paused else "unpause", dag_id)
 
 
 def delete_dag(site: Site, dag_id: str) -> int:
@@ -35,6 +37,7 @@ def delete_dag(site: Site, dag_id: str) -> int:
         attempt_ids = tasks.attempt_ids(tx, run_ids)
         dags.remove(tx, dag_id)
         inbox.post(tx, DagDeleted(dag_id, dag.fileloc))
+        audit.record(tx, "delete DAG", dag_id)
     for attempt_id in attempt_ids:
         log_path(site.log_folder, attempt_id).unlink(missing_ok=True)
     return len(run_ids)

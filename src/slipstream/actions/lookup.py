@@ -38,16 +38,22 @@ def find_run(tx: Connection, dag_id: str, run_id: str, date: datetime | None = N
     raise NotFoundError(f"run of {dag_id} for", run_id, known, hint=f"See `slipstream dags list-runs {dag_id}`.")
 
 
-def find_task(tx: Connection, run: RunRecord, task_id: str) -> TaskRecord:
-    known = tasks_of(tx, run)
+def find_task(tx: Connection, run: RunRecord, task_id: str, map_index: int = -1) -> TaskRecord:
+    if stored := tasks.get(tx, run.id, task_id, map_index):
+        return stored
+    known = {task.task_id: task for task in tasks_of(tx, run).values()}
     if task_id not in known:
         raise NotFoundError(f"task in run {run.run_id} named", task_id, known)
+    if known[task_id].map_index != map_index:
+        raise NotFoundError(f"instance of {task_id} with the map index", str(map_index))
     return known[task_id]
 
 
-def find_attempt(tx: Connection, run: RunRecord, task_id: str, try_number: int | None = None) -> AttemptRecord:
+def find_attempt(
+    tx: Connection, run: RunRecord, task_id: str, try_number: int | None = None, map_index: int = -1
+) -> AttemptRecord:
     """The latest, unless `try_number` is given."""
-    attempts = {each.try_number: each for each in tasks.attempts_of(tx, run.id, task_id)}
+    attempts = {each.try_number: each for each in tasks.attempts_of(tx, run.id, task_id, map_index)}
     if not attempts:
         raise NotFoundError(f"try in run {run.run_id} of task", task_id, hint="It has had no process.")
     if try_number is not None and try_number not in attempts:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from slipstream.actions import audit
 from slipstream.actions.site import Site
 from slipstream.model.dag import DEFAULT_POOL
 from slipstream.model.errors import NotFoundError, UserError
@@ -31,6 +32,7 @@ def set_pools(site: Site, records: Iterable[PoolRecord]) -> None:
             if not -1 <= pool.slots <= MAX_COUNT:
                 raise UserError(f"Pool {pool.name!r} cannot have {pool.slots} slots. Use -1 for no limit.")
             pools.put(tx, pool)
+            audit.record(tx, "set pool", detail=f"{pool.name}: {pool.slots} slots")
         inbox.post(tx, PoolsChanged())
 
 
@@ -40,5 +42,6 @@ def delete_pool(site: Site, name: str) -> PoolRecord:
     pool = get_pool(site, name)
     with site.action() as tx:
         pools.remove(tx, name)
+        audit.record(tx, "delete pool", detail=name)
         inbox.post(tx, PoolsChanged())
     return pool

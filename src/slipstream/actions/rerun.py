@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions.lookup import find_dag, find_run, graph_of, tasks_of
 from slipstream.actions.site import Site
 from slipstream.engine.graph import Graph
@@ -35,6 +36,7 @@ class Touched:
     run_id: str
     task_id: str
     state: TaskState | None  # before the action
+    map_index: int = -1
 
 
 def clear(site: Site, selection: Selection, *, preview: bool = False, now: datetime | None = None) -> list[Touched]:
@@ -46,6 +48,7 @@ def clear(site: Site, selection: Selection, *, preview: bool = False, now: datet
             touched += _touched(run, chosen)
             if not preview:
                 clear_tasks(tx, run, chosen, graph, now or utcnow())
+                audit.record(tx, "clear", run.dag_id, run.run_id, _names(chosen))
     return touched
 
 
@@ -79,6 +82,7 @@ def mark_tasks(
                     _set(task, state, f"It was marked {state}.", now)
                 tasks.save(tx, marked)
                 clear_tasks(tx, run, freed, graph, now)
+                audit.record(tx, f"mark {state}", run.dag_id, run.run_id, _names(marked))
     return touched
 
 
@@ -102,6 +106,7 @@ def mark_run(
         tasks.save(tx, marked)
         runs.save(tx, [run])
         inbox.post(tx, RunChanged(dag_id, run.id))
+        audit.record(tx, f"mark run {state}", dag_id, run_id)
     return touched
 
 
@@ -135,8 +140,12 @@ def _select_runs(tx: Connection, selection: Selection) -> list[RunRecord]:
     return runs.find(tx, selection.dag_id, start=start, end=end)
 
 
+def _names(chosen: list[TaskRecord]) -> str:
+    return ", ".join(dict.fromkeys(task.task_id for task in chosen))
+
+
 def _touched(run: RunRecord, chosen: list[TaskRecord]) -> list[Touched]:
-    return [Touched(run.run_id, task.task_id, task.state) for task in chosen]
+    return [Touched(run.run_id, task.task_id, task.state, task.map_index) for task in chosen]
 
 
 def _set(task: TaskRecord, state: TaskState | None, reason: str | None, ended_at: datetime | None) -> None:

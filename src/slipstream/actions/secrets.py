@@ -8,6 +8,7 @@ from typing import Literal
 import msgspec
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions.site import Site
 from slipstream.model.connection import ConnectionRecord
 from slipstream.model.errors import ConflictError, NotFoundError, UserError
@@ -92,6 +93,7 @@ def delete(site: Site, kind: Kind, name: str) -> None:
 def write_deletion(tx: Connection, kind: Kind, name: str) -> bool:
     if removed := secrets.remove(tx, kind, name):
         inbox.post(tx, SecretsChanged())
+        audit.record(tx, f"delete {kind.title()}", detail=name)
     return removed
 
 
@@ -121,4 +123,5 @@ def _write(
     secrets.put(tx, new)
     if old is None or new.stamp != old.stamp:
         inbox.post(tx, SecretsChanged())
+        audit.record(tx, f"set {kind.title()}", detail=name)
     return True

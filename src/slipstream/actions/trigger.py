@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions.lookup import find_runnable_dag
 from slipstream.actions.site import Site
 from slipstream.engine.new_runs import checked_conf, manual_run
@@ -41,6 +42,7 @@ def trigger(
                 f"DAG {dag_id!r} already has a run for {run.date.isoformat()}. To run it again, clear it."
             )
         inbox.post(tx, RunChanged(dag_id, run.id))
+        audit.record(tx, "trigger", dag_id, run.run_id)
     return run
 
 

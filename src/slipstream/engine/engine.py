@@ -154,7 +154,11 @@ class Engine:
             return
         attempt = live.record
         self._limits.release(live.claims)
-        attempt.ended_at, attempt.peak_memory = outcome.ended_at, outcome.peak_memory
+        attempt.ended_at, attempt.peak_memory, attempt.rendered = (
+            outcome.ended_at,
+            outcome.peak_memory,
+            outcome.rendered,
+        )
         self._out.ended.append(attempt)
         if live.stop:
             attempt.state, attempt.reason = TaskState.FAILED, live.stop.reason

@@ -49,6 +49,12 @@ class Executing(Struct, tag=True):
     timeout: float | None
 
 
+class Rendered(Struct, tag=True):
+    """The task's template fields, as text."""
+
+    fields: dict[str, str]
+
+
 class Subgroup(Struct, tag=True):
     """A process group that the task has started (or, if not `alive`, has ended), and that must not outlive it."""
 
@@ -63,4 +69,4 @@ class Decided(Struct, tag=True):
 
 
 Assignment = Job | Preload | Share
-FromChild = AnyRequest | Prepared | Forked | Exited | Executing | Subgroup | Decided | Outcome | ParseResult
+FromChild = AnyRequest | Prepared | Forked | Exited | Executing | Rendered | Subgroup | Decided | Outcome | ParseResult

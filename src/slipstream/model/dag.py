@@ -56,7 +56,9 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True):
     does_nothing: bool = False  # succeeds without a process
     has_failure_callbacks: bool = False
     owner: str = "airflow"
-    group: str | None = None
+    groups: tuple[str, ...] = ()  # the ids of the task groups that it is in, outermost first
+    edge_labels: dict[str, str] = {}  # by downstream task
+    display_name: str | None = None
 
 
 class Window(Struct, frozen=True, omit_defaults=True):
@@ -103,6 +105,8 @@ class DagSpec(Struct, frozen=True, omit_defaults=True):
     doc_md: str | None = None
     tags: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
+    task_docs: dict[str, str] = {}  # Markdown
+    access_control: dict[str, tuple[str, ...]] | None = None  # by role: can_read, can_edit and so on
     warnings: tuple[str, ...] = ()
 
 

@@ -64,6 +64,7 @@ class Outcome(Struct, tag=True, omit_defaults=True):
     xcoms: dict[str, str] = {}
     skips: frozenset[str] | None = None
     peak_memory: int | None = None
+    rendered: dict[str, str] | None = None
 
 
 class Footprint(Struct, frozen=True, omit_defaults=True):

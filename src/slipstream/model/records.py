@@ -81,6 +81,7 @@ class TaskRecord(Struct):
     retry_at: datetime | None = None
     reason: str | None = None  # why it waits, or why it ended as it did
     skips: frozenset[str] | None = None  # the tasks that it chose to skip
+    map_index: int = -1  # its place among the instances of a mapped task
 
     @property
     def may_retry(self) -> bool:
@@ -101,6 +102,8 @@ class AttemptRecord(Struct):
     state: TaskState = TaskState.RUNNING
     reason: str | None = None
     peak_memory: int | None = None
+    map_index: int = -1
+    rendered: dict[str, str] | None = None  # its template fields as text, with secrets hidden
 
 
 class CallbackRecord(Struct):
@@ -112,6 +115,7 @@ class CallbackRecord(Struct):
     event: Literal["success", "failure", "retry"]
     reason: str
     task_id: str | None = None
+    map_index: int = -1
     worker: str = ""
 
 
@@ -126,3 +130,14 @@ class VariableRecord(Struct, frozen=True):
     key: str
     value: str
     description: str | None = None
+
+
+class AuditRecord(Struct, frozen=True):
+    """Who did what. It names Variables and Connections, and never holds their values or a run's conf."""
+
+    at: datetime
+    actor: str
+    event: str
+    dag_id: str | None = None
+    run_id: str | None = None
+    detail: str = ""

@@ -1,9 +1,11 @@
 """Running one try of a task, and callbacks."""
 
+import json
 import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -34,6 +36,7 @@ from slipstream.sdk.timeout import timeout
 log = logging.getLogger("airflow.task")
 
 _LONGEST_REASON = 1000
+_LONGEST_FIELD = 16_000
 _CALLBACKS = {
     TaskState.SUCCESS: "on_success_callback",
     TaskState.FAILED: "on_failure_callback",
@@ -48,6 +51,7 @@ class Progress:
 
     executing: Callable[[float | None], None] = lambda timeout: None
     decided: Callable[[Outcome], None] = lambda outcome: None  # only if more of the user's code is to run
+    rendered: Callable[[dict[str, str]], None] = lambda fields: None
     failed: Callable[[BaseException], None] = lambda error: None
 
 
@@ -69,7 +73,7 @@ def run_attempt(ti: TaskInstance, attempt_id: str, progress: Progress) -> Outcom
         progress.executing(limit)
         context = ti.get_template_context(ignore_param_exceptions=False)
         with set_current_context(context):
-            _execute(ti, context, limit, outcome)
+            _execute(ti, context, limit, outcome, progress)
     except KeyboardInterrupt:
         raise
     except BaseException as raised:
@@ -107,10 +111,12 @@ def run_callback(dag: DAG, job: CallbackJob) -> Outcome:
     return Outcome(job.id, TaskState.FAILED if problem else TaskState.SUCCESS, utcnow(), problem)
 
 
-def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: Outcome) -> None:
+def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: Outcome, progress: Progress) -> None:
     task: BaseOperator = ti.task
     with timeout(limit or 0, f"It passed its execution_timeout of {timedelta(seconds=limit or 0)}."):
         ti.render_templates(context)
+        if fields := rendered_fields(task):
+            progress.rendered(fields)
         os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
         task.pre_execute(context=context)
         _call_each(task.on_execute_callback, context)
@@ -119,6 +125,25 @@ def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: O
         outcome.xcoms = _result_xcoms(task, result)
         ti.unsaved_xcoms = outcome.xcoms
     task.post_execute(context=context, result=result)
+
+
+def rendered_fields(task: BaseOperator) -> dict[str, str]:
+    """The template fields that hold anything, as text. Values under a sensitive name become known secrets."""
+    fields = {name: value for name in task.template_fields if not _is_empty(value := getattr(task, name))}
+    if fields:
+        port.mask(list(port.sensitivity().in_value(fields)))
+    return {name: shorten(_as_text(value), _LONGEST_FIELD) for name, value in fields.items()}
+
+
+def _is_empty(value: object) -> bool:
+    return value is None or (isinstance(value, str | list | tuple | dict) and not value)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list | tuple | dict):
+        with suppress(TypeError, ValueError):
+            return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value)
 
 
 def _takes_keyword(task: BaseOperator) -> bool:

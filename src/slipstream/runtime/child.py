@@ -8,7 +8,7 @@ import socket
 import traceback
 from typing import NoReturn
 
-from slipstream.model.children import Decided, Executing, Preload, Prepared, Share
+from slipstream.model.children import Decided, Executing, Preload, Prepared, Rendered, Share
 from slipstream.model.clock import utcnow
 from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, ParseJob, ParseResult
 from slipstream.model.settings import Settings
@@ -102,7 +102,9 @@ def _run(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outco
         link.send(Decided(outcome))
 
     pid = os.getpid()
-    outcome = run_attempt(instance_for(dag, job), job.id, Progress(executing, decided))
+    outcome = run_attempt(
+        instance_for(dag, job), job.id, Progress(executing, decided, lambda fields: link.send(Rendered(fields)))
+    )
     peaks = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     outcome.peak_memory = max(peaks) * parent.PEAK_MEMORY_UNIT
     return outcome

@@ -88,6 +88,8 @@ def describe(dag: DAG, imports: Proof | None = None, *, reads_clock: bool = Fals
         doc_md=dag.doc_md and str(dag.doc_md),
         tags=tuple(sorted({str(tag) for tag in as_list(dag.tags)})),
         owners=tuple(sorted({task.owner for task in tasks})),
+        task_docs={task.task_id: str(doc) for task in dag.tasks if (doc := task.doc_md or task.doc)},
+        access_control=_access_control(dag),
         warnings=_warnings(dag, proof),
     )
     if window.start is None and schedule not in (Named("never"), Named("omitted")) and spec.catchup:
@@ -136,8 +138,35 @@ def _task_spec(task: BaseOperator, priorities: dict[str, int]) -> TaskSpec:
         does_nothing=_does_nothing(task),
         has_failure_callbacks=bool(task.on_failure_callback or task.on_retry_callback),
         owner=str(task.owner),
-        group=task.task_group.group_id if task.task_group else None,
+        groups=_group_path(task),
+        edge_labels={child: info["label"] for child, info in task.dag.edge_info.get(task.task_id, {}).items()},
+        display_name=task._task_display_name,
     )
+
+
+def _group_path(task: BaseOperator) -> tuple[str, ...]:
+    path, group = [], task.task_group
+    while group and group.group_id:
+        path.append(group.group_id)
+        group = group.parent_group
+    return tuple(reversed(path))
+
+
+def _access_control(dag: DAG) -> dict[str, tuple[str, ...]] | None:
+    """Since Airflow 2.10 a role's rights may be listed by resource; those on runs become can_create_run and so on."""
+    if dag.access_control is None:
+        return None
+    flat = {}
+    for role, rights in dag.access_control.items():
+        by_resource = rights if isinstance(rights, dict) else {"DAGs": rights}
+        flat[str(role)] = tuple(
+            sorted(
+                str(right).replace("can_dag_", "can_") + ("" if resource == "DAGs" else "_run")
+                for resource, each in by_resource.items()
+                for right in as_list(each)
+            )
+        )
+    return flat
 
 
 def _pool_slots(task: BaseOperator) -> int:

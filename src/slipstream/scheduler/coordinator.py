@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
+from slipstream.actions import audit
 from slipstream.actions.dags import write_paused
 from slipstream.actions.lookup import graph_of
 from slipstream.actions.trigger import add_run
@@ -235,7 +236,8 @@ class Coordinator:
         if limit := self.engine.calendars[dag_id].dag.spec.max_consecutive_failures:
             last = runs.newest(tx, dag_id, limit, finished=True)
             if sum(run.state is RunState.FAILED for run in last) == limit:
-                write_paused(tx, dag_id, paused=True)
+                with audit.acting_as("max_consecutive_failed_dag_runs"):
+                    write_paused(tx, dag_id, paused=True)
 
     def _assign_callbacks(self, tx: Connection, worker: str, orders: Orders) -> None:
         unassigned = [callback for callback in self.callbacks.values() if not callback.worker]

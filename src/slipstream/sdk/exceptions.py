@@ -1,5 +1,8 @@
 """Airflow's exceptions and warnings, from every era."""
 
+from datetime import datetime, timedelta
+from typing import Any
+
 
 class AirflowException(Exception):
     status_code = 500
@@ -31,6 +34,38 @@ class AirflowTaskTimeout(BaseException):
 
 class AirflowTaskTerminated(BaseException):
     """The task's process was asked to stop."""
+
+
+class AirflowRescheduleException(AirflowException):
+    """Gives up the task's slot; the same try starts again at `reschedule_date`."""
+
+    def __init__(self, reschedule_date: datetime) -> None:
+        super().__init__()
+        self.reschedule_date = reschedule_date
+
+
+class TaskDeferred(BaseException):
+    """Gives up the task's slot until the trigger fires; the same try then goes on in `method_name`."""
+
+    def __init__(
+        self,
+        *,
+        trigger: Any,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> None:
+        super().__init__()
+        self.trigger, self.method_name, self.kwargs = trigger, method_name, kwargs
+        self.timeout = timedelta(seconds=timeout) if isinstance(timeout, int | float) else timeout
+
+
+class TaskDeferralError(AirflowException):
+    """The trigger of a deferred task failed."""
+
+
+class TaskDeferralTimeout(TaskDeferralError):
+    """The trigger of a deferred task did not fire in time."""
 
 
 class TaskNotFound(AirflowNotFoundException, KeyError):

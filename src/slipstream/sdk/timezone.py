@@ -13,7 +13,9 @@ utc = pendulum.UTC
 
 
 def parse_timezone(name: str | int) -> Timezone | FixedTimezone:
-    return pendulum.timezone(name)
+    if isinstance(name, int):
+        return FixedTimezone(name)
+    return utc if name.lower() == "utc" else Timezone(name)
 
 
 def default_timezone() -> Timezone | FixedTimezone:

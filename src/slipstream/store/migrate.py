@@ -8,6 +8,8 @@ from slipstream.model.errors import UserError
 from slipstream.store import schema
 from slipstream.store.database import Database
 
+REVISION = "0001"  # the newest migration
+
 _version = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
 
@@ -19,7 +21,7 @@ def is_current(db: Database) -> bool:
     if not db.path.exists():
         return False
     with db.read() as tx:
-        return stored_revision(tx) == schema.REVISION
+        return stored_revision(tx) == REVISION
 
 
 def migrate(tx: Connection) -> None:
@@ -27,13 +29,13 @@ def migrate(tx: Connection) -> None:
     if revision is None:  # spares a first start the import of Alembic; a test shows that both ways agree
         schema.metadata.create_all(tx)
         _version.create(tx, checkfirst=True)
-        tx.execute(insert(_version).values(version_num=schema.REVISION))
-    elif revision > schema.REVISION:
+        tx.execute(insert(_version).values(version_num=REVISION))
+    elif revision > REVISION:
         raise UserError(
             f"The database was written by a newer Slipstream (its schema is {revision}; this one knows up to "
-            f"{schema.REVISION}). Upgrade Slipstream."
+            f"{REVISION}). Upgrade Slipstream."
         )
-    elif revision != schema.REVISION:
+    elif revision != REVISION:
         replay_migrations(tx)
 
 

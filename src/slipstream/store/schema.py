@@ -30,7 +30,6 @@ from slipstream.model.rules import Rules
 from slipstream.model.sizes import MAX_ID_LENGTH
 from slipstream.model.states import DagStatus, RunState, RunType, TaskState
 
-REVISION = "0001"  # the newest migration
 VERSION_TABLE = "slipstream_version"
 
 
@@ -184,6 +183,7 @@ task = Table(
     metadata,
     _run(primary_key=True),
     _name("task_id", primary_key=True),
+    Column("map_index", Integer, primary_key=True, autoincrement=False),
     Column("state", Word(TaskState)),
     _required("try_number", Integer),
     _required("max_tries", Integer),
@@ -212,13 +212,16 @@ attempt = Table(
     _required("state", Word(TaskState)),
     Column("reason", Text),
     Column("peak_memory", BigInteger),
-    UniqueConstraint("run", "task_id", "try_number", name="slipstream_attempt_one_per_try"),
+    _required("map_index", Integer),
+    Column("rendered", Json(dict[str, str])),
+    UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
     sqlite_with_rowid=False,
 )
 Index(
     "slipstream_attempt_one_live",
     attempt.c.run,
     attempt.c.task_id,
+    attempt.c.map_index,
     unique=True,
     sqlite_where=attempt.c.ended_at.is_(None),
 )
@@ -228,6 +231,7 @@ xcom = Table(
     metadata,
     _run(primary_key=True),
     _name("task_id", primary_key=True),
+    Column("map_index", Integer, primary_key=True, autoincrement=False),
     _name("key", primary_key=True),
     _required("created_at", Moment),
     _required("value", Text),
@@ -242,6 +246,7 @@ callback = Table(
     _required("event", String(32)),
     _required("reason", Text),
     _name("task_id", nullable=True),
+    _required("map_index", Integer),
     _required("worker", JobId),
 )
 
@@ -250,6 +255,19 @@ inbox = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     _required("notice", Json(Notice)),
+)
+
+audit = Table(
+    "slipstream_audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("at", Moment),
+    _name("actor"),
+    _name("event"),
+    _name("dag_id", nullable=True),
+    _name("run_id", nullable=True),
+    _required("detail", Text),
+    Index("slipstream_audit_by_dag", "dag_id", "id"),
 )
 
 pool = Table(

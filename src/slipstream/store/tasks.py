@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from slipstream.model.records import AttemptRecord, CallbackRecord, TaskRecord
 from slipstream.model.states import TaskState
@@ -13,7 +13,7 @@ _tasks = Rows(task, TaskRecord)
 _attempts = Rows(attempt, AttemptRecord)
 _callbacks = Rows(callback, CallbackRecord)
 _of_run = _tasks.select.where(task.c.run == bindparam("run"))
-_one = _of_run.where(task.c.task_id == bindparam("task_id"))
+_one = _of_run.where(task.c.task_id == bindparam("task_id"), task.c.map_index == bindparam("map_index"))
 _states = select(task.c.task_id, task.c.state).where(task.c.run == bindparam("run"))
 _settle_callback = delete(callback).where(callback.c.id == bindparam("which"))
 
@@ -29,8 +29,8 @@ def of_run(tx: Connection, run: int) -> list[TaskRecord]:
     return _tasks.all(tx, _of_run, {"run": run})
 
 
-def get(tx: Connection, run: int, task_id: str) -> TaskRecord | None:
-    return _tasks.first(tx, _one, {"run": run, "task_id": task_id})
+def get(tx: Connection, run: int, task_id: str, map_index: int = -1) -> TaskRecord | None:
+    return _tasks.first(tx, _one, {"run": run, "task_id": task_id, "map_index": map_index})
 
 
 def states(tx: Connection, run: int) -> dict[str, TaskState | None]:
@@ -41,9 +41,13 @@ def live_attempts(tx: Connection) -> list[AttemptRecord]:
     return _attempts.all(tx, _attempts.select.where(attempt.c.ended_at.is_(None)))
 
 
-def attempts_of(tx: Connection, run: int, task_id: str) -> list[AttemptRecord]:
-    query = _attempts.select.where(attempt.c.run == run, attempt.c.task_id == task_id)
+def attempts_of(tx: Connection, run: int, task_id: str, map_index: int = -1) -> list[AttemptRecord]:
+    query = _attempts.select.where(attempt.c.run == run, attempt.c.task_id == task_id, attempt.c.map_index == map_index)
     return _attempts.all(tx, query.order_by(attempt.c.try_number))
+
+
+def save_rendered(tx: Connection, attempt_id: str, rendered: dict[str, str]) -> None:
+    tx.execute(update(attempt).where(attempt.c.id == attempt_id).values(rendered=rendered))
 
 
 def attempt_ids(tx: Connection, runs: Iterable[int]) -> list[str]:

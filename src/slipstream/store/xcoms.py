@@ -21,7 +21,7 @@ _exact = _values.where(
 
 def put(tx: Connection, values: Mapping[TaskKey, Mapping[str, str]], now: datetime) -> None:
     rows = [
-        {"run": run_id, "task_id": task_id, "key": key, "value": value, "created_at": now}
+        {"run": run_id, "task_id": task_id, "map_index": -1, "key": key, "value": value, "created_at": now}
         for (run_id, task_id), by_key in values.items()
         for key, value in by_key.items()
     ]
@@ -53,6 +53,8 @@ def pull(
     return found
 
 
-def of_task(tx: Connection, run_id: int, task_id: str) -> dict[str, str]:
-    query = select(xcom.c.key, xcom.c.value).where(xcom.c.run == run_id, xcom.c.task_id == task_id)
+def of_task(tx: Connection, run_id: int, task_id: str, map_index: int = -1) -> dict[str, str]:
+    query = select(xcom.c.key, xcom.c.value).where(
+        xcom.c.run == run_id, xcom.c.task_id == task_id, xcom.c.map_index == map_index
+    )
     return dict(tx.execute(query).all())

@@ -1,19 +1,25 @@
 """Watching an attempt, or a callback, to its outcome."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from slipstream.actions.answers import Answers
 from slipstream.actions.site import Site
-from slipstream.model.children import Decided, Executing
+from slipstream.model.children import Decided, Executing, Rendered
 from slipstream.model.clock import utcnow
+from slipstream.model.errors import UserError
 from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, Stop, log_path
 from slipstream.model.requests import Request, WhyStopped
 from slipstream.model.states import TaskState
+from slipstream.store import tasks
 from slipstream.worker.logs import Output
 from slipstream.worker.process import Process
 from slipstream.worker.watch import Allowances, Watch
+
+_SHOW_RENDERED_AFTER = 1.0  # seconds
 
 
 class AttemptWatch(Watch):
@@ -26,6 +32,8 @@ class AttemptWatch(Watch):
         self._report = report
         self._stop: Stop | None = None
         self._decided: Outcome | None = None
+        self._site = site
+        self._rendered: dict[str, str] | None = None
         self._finished = False
 
     def start(self, parent: Process, secrets: set[str]) -> None:
@@ -62,6 +70,9 @@ class AttemptWatch(Watch):
             case Executing(timeout):
                 overrun = f"It passed its execution_timeout of {timedelta(seconds=timeout or 0)}, and had to be killed."
                 self.allow(timeout or 0, overrun, grace=allowances.cleanup_time)
+            case Rendered(fields):
+                self._rendered = fields
+                asyncio.get_running_loop().call_later(_SHOW_RENDERED_AFTER, self._store_rendered)
             case Decided(outcome):
                 self._decided = self._explained(outcome)
                 self.allow(allowances.callback_time, callback_overrun)
@@ -82,6 +93,15 @@ class AttemptWatch(Watch):
         outcome.peak_memory = peak_memory
         self._finish(outcome)
 
+    def _hidden_rendered(self) -> dict[str, str] | None:
+        return self._rendered and {name: self.output.masker.hide_text(text) for name, text in self._rendered.items()}
+
+    def _store_rendered(self) -> None:
+        """A quick task's fields travel with its outcome, and cost no commit of their own."""
+        if not self._finished and (rendered := self._hidden_rendered()):
+            with suppress(UserError), self._site.db.write() as tx:
+                tasks.save_rendered(tx, self.job.id, rendered)
+
     def _explained(self, outcome: Outcome) -> Outcome:
         if self.verdict and outcome.state is TaskState.FAILED:
             outcome.reason = self.verdict
@@ -91,6 +111,7 @@ class AttemptWatch(Watch):
         self._finished = True
         self.cancel_deadline()
         outcome.reason = outcome.reason and self.output.masker.hide_text(outcome.reason)
+        outcome.rendered = self._hidden_rendered()
         self._report(outcome)
         self.output.say(f"Ended: {outcome.state}. {outcome.reason or ''}".strip())
         self.output.close()

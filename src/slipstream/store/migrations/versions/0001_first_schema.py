@@ -9,6 +9,18 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "slipstream_audit",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("actor", sa.String(length=250), nullable=False),
+        sa.Column("event", sa.String(length=250), nullable=False),
+        sa.Column("dag_id", sa.String(length=250), nullable=True),
+        sa.Column("run_id", sa.String(length=250), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("slipstream_audit_by_dag", "slipstream_audit", ["dag_id", "id"], unique=False)
+    op.create_table(
         "slipstream_dag",
         sa.Column("dag_id", sa.String(length=250), nullable=False),
         sa.Column("fileloc", sa.String(length=2000), nullable=False),
@@ -123,15 +135,17 @@ def upgrade() -> None:
         sa.Column("state", sa.String(length=32), nullable=False),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("peak_memory", sa.BigInteger(), nullable=True),
+        sa.Column("map_index", sa.Integer(), nullable=False),
+        sa.Column("rendered", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("run", "task_id", "try_number", name="slipstream_attempt_one_per_try"),
+        sa.UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
         sqlite_with_rowid=False,
     )
     op.create_index(
         "slipstream_attempt_one_live",
         "slipstream_attempt",
-        ["run", "task_id"],
+        ["run", "task_id", "map_index"],
         unique=True,
         sqlite_where=sa.text("ended_at IS NULL"),
     )
@@ -143,6 +157,7 @@ def upgrade() -> None:
         sa.Column("event", sa.String(length=32), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("task_id", sa.String(length=250), nullable=True),
+        sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("worker", sa.String(length=40), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
@@ -151,6 +166,7 @@ def upgrade() -> None:
         "slipstream_task",
         sa.Column("run", sa.Integer(), nullable=False),
         sa.Column("task_id", sa.String(length=250), nullable=False),
+        sa.Column("map_index", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("state", sa.String(length=32), nullable=True),
         sa.Column("try_number", sa.Integer(), nullable=False),
         sa.Column("max_tries", sa.Integer(), nullable=False),
@@ -161,16 +177,17 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("skips", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("run", "task_id"),
+        sa.PrimaryKeyConstraint("run", "task_id", "map_index"),
         sqlite_with_rowid=False,
     )
     op.create_table(
         "slipstream_xcom",
         sa.Column("run", sa.Integer(), nullable=False),
         sa.Column("task_id", sa.String(length=250), nullable=False),
+        sa.Column("map_index", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("key", sa.String(length=250), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("run", "task_id", "key"),
+        sa.PrimaryKeyConstraint("run", "task_id", "map_index", "key"),
     )
