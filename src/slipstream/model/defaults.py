@@ -26,12 +26,20 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "killed_task_cleanup_time": "10",
         "enable_xcom_pickling": "False",
         "sensitive_var_conn_names": "",
+        "max_map_length": "100000",
+        "xcom_backend": "",
     },
     "database": {"sql_alchemy_conn": "sqlite:///{home}/slipstream.db"},
     "logging": {"logging_level": "INFO", "base_log_folder": "{home}/slipstream-logs"},
+    "sensors": {"default_timeout": "604800"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
     "scheduler": {"min_file_process_interval": "30", "parsing_processes": "2"},
-    "webserver": {"base_url": "http://localhost:8080"},
+    "webserver": {
+        "base_url": "http://localhost:8080",
+        "web_server_host": "127.0.0.1",
+        "web_server_port": "8080",
+        "session_lifetime_minutes": "43200",
+    },
     "slipstream": {
         "rules": "auto",
         "airflow2_dags": "",
@@ -52,6 +60,8 @@ OTHER_NAMES: dict[tuple[str, str], tuple[tuple[str, str], ...]] = {
     ("scheduler", "min_file_process_interval"): (("dag_processor", "min_file_process_interval"),),
     ("scheduler", "parsing_processes"): (("dag_processor", "parsing_processes"),),
     ("webserver", "base_url"): (("api", "base_url"),),
+    ("webserver", "web_server_host"): (("api", "host"),),
+    ("webserver", "web_server_port"): (("api", "port"),),
 }
 
 # Settings that may instead be given as `<key>_cmd`, a command that prints the value.
