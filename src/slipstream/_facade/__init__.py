@@ -2,16 +2,33 @@
 
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from slipstream._facade.paths import AIRFLOW_VERSION, MODULES, PACKAGES
+from slipstream._facade import paths, provider_paths
+from slipstream._facade.paths import AIRFLOW_VERSION, Source
 from slipstream.sdk import port
 
 _MISSING = object()
+
+
+def _merged(*tables: Mapping[str, tuple[Source, ...]]) -> dict[str, tuple[Source, ...]]:
+    """Each key of a table lists paths under `airflow`; `std.` is short for `providers.standard.`."""
+    modules = dict(paths.MODULES)
+    for table in tables:
+        for listed, sources in table.items():
+            for path in listed.split(" "):
+                name = f"airflow.{path}".replace(".std.", ".providers.standard.").rstrip(".")
+                modules[name] = (*modules.get(name, ()), *sources)
+    return modules
+
+
+# The rows of `paths` are imported before forking. Those of the tables named here load when they are first used.
+MODULES = _merged(provider_paths.TABLE)
+PACKAGES = {path.rsplit(".", depth)[0] for path in MODULES for depth in range(1, path.count(".") + 1)}
 
 
 class _Alias(ModuleType):
@@ -41,6 +58,8 @@ class _Finder(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ == "airflow":
             module.__version__ = AIRFLOW_VERSION  # type: ignore[attr-defined]
+        elif module.__name__ == "airflow.providers":  # where providers' wheels put their files
+            module.__path__ = [f"{folder or '.'}/airflow/providers" for folder in sys.path]
 
 
 def install() -> None:
@@ -56,7 +75,7 @@ def install() -> None:
 
 def import_everything() -> None:
     """For a process that will fork, so that its children find every path ready."""
-    for name in MODULES:
+    for name, sources in paths.MODULES.items():
         module = importlib.import_module(name)
-        for each in module.__all__:
+        for each in (each for source in sources for each in source.exported()):
             getattr(module, each, None)
