@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from slipstream._facade import paths, provider_paths
+from slipstream._facade import extra_paths, paths, provider_paths
 from slipstream._facade.paths import AIRFLOW_VERSION, Source
 from slipstream.sdk import port
 
@@ -27,7 +27,7 @@ def _merged(*tables: Mapping[str, tuple[Source, ...]]) -> dict[str, tuple[Source
 
 
 # The rows of `paths` are imported before forking. Those of the tables named here load when they are first used.
-MODULES = _merged(provider_paths.TABLE)
+MODULES = _merged(provider_paths.TABLE, extra_paths.TABLE)
 PACKAGES = {path.rsplit(".", depth)[0] for path in MODULES for depth in range(1, path.count(".") + 1)}
 
 
