@@ -4,6 +4,7 @@ import datetime as dt
 from typing import Any, cast, overload
 
 import pendulum
+from pendulum.tz.local_timezone import get_local_timezone
 from pendulum.tz.timezone import FixedTimezone, Timezone
 
 from slipstream.model.dag import Zone
@@ -20,7 +21,7 @@ def parse_timezone(name: str | int) -> Timezone | FixedTimezone:
 
 def default_timezone() -> Timezone | FixedTimezone:
     name = port.settings().text("core", "default_timezone")
-    return pendulum.local_timezone() if name.lower() == "system" else parse_timezone(name)
+    return get_local_timezone() if name.lower() == "system" else parse_timezone(name)
 
 
 def zone_of(timezone: dt.tzinfo | str) -> Zone:
