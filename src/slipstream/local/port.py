@@ -14,7 +14,7 @@ from slipstream.model.records import TaskRecord
 from slipstream.model.settings import Settings
 
 if TYPE_CHECKING:
-    from slipstream.actions.answers import Answers
+    from slipstream.actions.site import Site
     from slipstream.sdk.dag import DAG
     from slipstream.sdk.dagrun import DagRun
 
@@ -30,7 +30,7 @@ class LocalPort:
         self.run: tuple[str, str] | None = None  # the DAG id and run id of the run in memory
         self.tasks: dict[str, TaskRecord] = {}
         self.xcoms: dict[tuple[str, str], str] = {}  # by task id and key, oldest first
-        self._answers: Answers | None = None
+        self._site: Site | None = None
 
     def ask(self, request: requests.Request[Any]) -> Any:
         match request:
@@ -55,6 +55,10 @@ class LocalPort:
     def push(self, task_id: str, key: str, value: str) -> None:
         self.xcoms.pop((task_id, key), None)
         self.xcoms[task_id, key] = value
+
+    def close(self) -> None:
+        if self._site:
+            self._site.db.close()
 
     def own_group(self, group: int, *, alive: bool) -> None:
         """Nothing outlives this process that could end the group."""
@@ -89,8 +93,8 @@ class LocalPort:
         from slipstream.actions.site import Site
         from slipstream.store.database import database_path
 
-        if self._answers is None:
+        if self._site is None:
             if not isinstance(request, requests.SetVariable) and not database_path(self.settings).exists():
                 return None
-            self._answers = Answers(Site.open(self.settings))
-        return self._answers(request)
+            self._site = Site.open(self.settings)
+        return Answers(self._site)(request)

@@ -5,9 +5,8 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from slipstream.model.clock import utcnow
@@ -113,7 +112,7 @@ def run_callback(dag: DAG, job: CallbackJob) -> Outcome:
 
 def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: Outcome, progress: Progress) -> None:
     task: BaseOperator = ti.task
-    with timeout(limit or 0, f"It passed its execution_timeout of {timedelta(seconds=limit or 0)}."):
+    with timeout(limit, f"It passed its execution_timeout of {task.execution_timeout}.") if limit else nullcontext():
         ti.render_templates(context)
         if fields := rendered_fields(task):
             progress.rendered(fields)

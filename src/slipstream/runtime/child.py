@@ -18,6 +18,7 @@ from slipstream.runtime.attempt import Progress, flush_output, instance_for, run
 from slipstream.runtime.describe import describe_file
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
+from slipstream.runtime.signals import set_handler
 from slipstream.sdk import port
 from slipstream.sdk.exceptions import AirflowTaskTerminated
 
@@ -37,7 +38,7 @@ def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
                 case ParseJob():
                     _report(link, _parse(assignment))
                 case _:
-                    _report(link, _run(assignment, loaded or load_file(assignment.fileloc), link))
+                    _report(link, run_job(assignment, loaded or load_file(assignment.fileloc), link))
             flush_output()
             link.send(prepared)
             if not prepared.usable:
@@ -76,7 +77,7 @@ def _parse(job: ParseJob) -> ParseResult:
     return ParseResult(job.id, job.fileloc, tuple(dags), loaded.error, prepared.footprint)
 
 
-def _run(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outcome:
+def run_job(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outcome:
     dag = loaded.dags.get(job.run.dag_id)
     if dag is None or (job.task and job.task.task_id not in dag.task_dict):
         print(problem := loaded.error or f"{job.fileloc} no longer defines it.")
@@ -87,17 +88,17 @@ def _run(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outco
         return run_callback(dag, job)
 
     def executing(timeout: float | None) -> None:
-        signal.signal(signal.SIGTERM, terminate)
+        set_handler(signal.SIGTERM, terminate)
         link.send(Executing(timeout))
 
     def terminate(*_: object) -> None:
         if os.getpid() != pid:  # a process that the task forked, which inherited this handler
             os._exit(128 + signal.SIGTERM)
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        set_handler(signal.SIGTERM, lambda *_: None)
         raise AirflowTaskTerminated("The task's process was told to stop (SIGTERM).")
 
     def decided(outcome: Outcome) -> None:
-        signal.signal(signal.SIGTERM, lambda *_: None)
+        set_handler(signal.SIGTERM, lambda *_: None)
         flush_output()
         link.send(Decided(outcome))
 

@@ -14,6 +14,7 @@ from slipstream.model.errors import UserError
 from slipstream.model.requests import AnyRequest, Mask, Request
 from slipstream.model.settings import Settings
 from slipstream.model.wire import frame, unframe
+from slipstream.runtime.signals import set_mask
 from slipstream.sdk.exceptions import AirflowException
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class Link:
 
     def _exchange(self, data: bytes, *, answered: bool) -> bytes:
         # Neither a timeout, nor a task's threads, nor processes that it has forked may break into a message.
-        held = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
+        held = set_mask(signal.SIG_BLOCK, _INTERRUPTS)
         try:
             with self._lock:
                 fcntl.lockf(self.peer, fcntl.LOCK_EX)
@@ -70,7 +71,7 @@ class Link:
                 finally:
                     fcntl.lockf(self.peer, fcntl.LOCK_UN)
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, held)
+            set_mask(signal.SIG_SETMASK, held)
 
     def _receive(self) -> bytes:
         while (message := next(unframe(self._buffer), None)) is None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from slipstream.model.children import Exited, Forked
 from slipstream.model.wire import frame
+from slipstream.runtime.signals import set_handler
 
 _FORK_REQUEST_BYTES = len(frame(None))
 # Libraries that keep threads or connections in native code, which a forked child would inherit broken.
@@ -38,7 +39,7 @@ def serve(peer: socket.socket) -> socket.socket:
     gc.freeze()  # a collection in a child would otherwise write to, and so copy, every page
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
-    own_handler = signal.signal(signal.SIGCHLD, lambda *_: None)
+    own_handler = set_handler(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     poller = select.poll()
     poller.register(peer, select.POLLIN)
@@ -52,7 +53,7 @@ def serve(peer: socket.socket) -> socket.socket:
                     _reap(peer, children)
                 elif own := _fork(peer, children):
                     signal.set_wakeup_fd(-1)
-                    signal.signal(signal.SIGCHLD, own_handler)
+                    set_handler(signal.SIGCHLD, own_handler)
                     os.close(woken)
                     os.close(wake)
                     peer.close()

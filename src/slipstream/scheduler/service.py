@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 _LONGEST_SLEEP = 2.0  # in case a wake-up is missed, or the clock is set
 _RETRY_SECONDS = 1.0
+_GATHER_SECONDS = 0.012
+_BUSY_ATTEMPTS = 8
 
 
 class Scheduler:
@@ -80,12 +82,19 @@ class Scheduler:
             gc.freeze()
             while not self._stopping:
                 self._wake.clear()
-                pause = self._try_step()
+                began, pause = loop.time(), self._try_step()
                 if until():
                     break
                 timer = loop.call_later(min(pause, every), self._wake.set)
                 await self._wake.wait()
                 timer.cancel()
+                if self._saturated and (rest := began + _GATHER_SECONDS - loop.time()) > 0:
+                    await asyncio.sleep(rest)
+
+    @property
+    def _saturated(self) -> bool:
+        """Short tasks are ending one after another while enough others keep the cores busy: let one commit serve several."""
+        return bool(self._events.outcomes and self._coordinator and len(self._coordinator.attempts) >= _BUSY_ATTEMPTS)
 
     def _open_doorbell(self) -> int:
         with suppress(FileExistsError):

@@ -212,7 +212,8 @@ def context_merge(context: MutableMapping[str, Any], *args: Any, **kwargs: Any) 
 
 def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
     ti, task = context.get("task_instance"), context.get("task")
-    date = getattr(context.get("dag_run"), "logical_date", None)
+    run = context.get("dag_run")
+    date = getattr(getattr(run, "record", run), "logical_date", None)
     email = getattr(task, "email", None)
     facts = {
         "dag_email": ",".join(email) if isinstance(email, list | tuple) else email,
