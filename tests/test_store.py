@@ -43,7 +43,7 @@ def test_a_database_of_the_first_schema_is_migrated_when_it_is_opened(home):
         migrate.replay_migrations(tx, "0001")
         tx.exec_driver_sql("INSERT INTO slipstream_pool VALUES ('kept', 3, '', 0)")
     old.close()
-    assert [row["pool"] for row in home.rows("pools", "list")] == ["default_pool", "kept"]
+    assert home.rows("pools", "get", "kept")[0]["slots"] == 3
 
 
 def test_a_database_of_a_newer_release_is_refused(home):

@@ -21,6 +21,6 @@ class ConflictError(UserError):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, led by a space, that names the nearest of `known`; empty if none is near."""
-    spellings = {candidate.casefold(): candidate for candidate in known}
+    spellings = {candidate.casefold(): str(candidate) for candidate in known}
     nearest = get_close_matches(name.casefold(), spellings, n=1)
     return f" Did you mean {spellings[nearest[0]]!r}?" if nearest else ""

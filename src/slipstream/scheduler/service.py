@@ -93,7 +93,7 @@ class Scheduler:
 
     @property
     def _saturated(self) -> bool:
-        """Short tasks are ending one after another while enough others keep the cores busy: let one commit serve several."""
+        """Tasks are ending while enough others keep the cores busy, so one commit may as well serve several."""
         return bool(self._events.outcomes and self._coordinator and len(self._coordinator.attempts) >= _BUSY_ATTEMPTS)
 
     def _open_doorbell(self) -> int:

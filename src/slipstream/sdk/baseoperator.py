@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import jinja2
 
@@ -16,7 +16,7 @@ from slipstream.model.states import TriggerRule
 from slipstream.sdk import port, scope, timezone
 from slipstream.sdk.default_args import BaseOperatorMeta
 from slipstream.sdk.edges import DependencyMixin
-from slipstream.sdk.exceptions import AirflowException, UnsupportedFeature
+from slipstream.sdk.exceptions import AirflowException, TaskDeferralError, TaskDeferralTimeout, TaskDeferred, UnsupportedFeature
 from slipstream.sdk.helpers import validate_key
 from slipstream.sdk.log import LoggingMixin
 from slipstream.sdk.notset import NOTSET
@@ -331,6 +331,23 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
         include_prior_dates: bool = False,
     ) -> Any:
         return context["ti"].xcom_pull(task_ids, dag_id, key, include_prior_dates)
+
+    def defer(
+        self,
+        *,
+        trigger: Any,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> NoReturn:
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
+        arguments = next_kwargs or {}
+        if next_method == "__fail__":
+            error = TaskDeferralTimeout if arguments.get("timed_out") else TaskDeferralError
+            raise error(arguments.get("error", "The trigger failed."))
+        return getattr(self, next_method)(context, **arguments)
 
     def prepare_for_execution(self) -> Self:
         return copy.copy(self)

@@ -22,6 +22,7 @@ from slipstream.model.sizes import MAX_EDGES_PER_DAG, MAX_TASKS_PER_DAG
 from slipstream.sdk import port, scope
 from slipstream.sdk import timezone as timezones
 from slipstream.sdk.baseoperator import BaseOperator, Callbacks, as_datetime, as_list
+from slipstream.sdk.dag_queries import DagQueries
 from slipstream.sdk.era import Proof, prove_era
 from slipstream.sdk.exceptions import (
     AirflowDagCycleException,
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from slipstream.sdk.dagrun import DagRun
 
 
-class DAG:
+class DAG(DagQueries):
     def __init__(
         self,
         dag_id: str,

@@ -17,6 +17,7 @@ from slipstream.sdk import port, timezone, xcom_codec
 from slipstream.sdk.baseoperator import BaseOperator
 from slipstream.sdk.context import Context, context_for
 from slipstream.sdk.dag import DAG
+from slipstream.sdk.ti_queries import TaskInstanceQueries
 from slipstream.sdk.dagrun import DagRun, date_of
 
 
@@ -28,7 +29,7 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = -1
 
 
-class TaskInstance:
+class TaskInstance(TaskInstanceQueries):
     map_index = -1
     test_mode = False
     start_date: DateTime | None = date_of("started_at")

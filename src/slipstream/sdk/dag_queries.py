@@ -1,0 +1,5 @@
+"""What a DAG can tell about its stored runs."""
+
+
+class DagQueries:
+    pass

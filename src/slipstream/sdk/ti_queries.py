@@ -1,0 +1,5 @@
+"""What a task instance can ask of, and change in, the database."""
+
+
+class TaskInstanceQueries:
+    pass
