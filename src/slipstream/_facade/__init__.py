@@ -4,12 +4,14 @@ import importlib.util
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
 from slipstream._facade import extra_paths, paths, provider_paths
 from slipstream._facade.paths import AIRFLOW_VERSION, Source
+from slipstream._facade.provider_paths import DROPPED
+from slipstream.model import providers
 from slipstream.sdk import port
 
 _MISSING = object()
@@ -27,18 +29,25 @@ def _merged(*tables: Mapping[str, tuple[Source, ...]]) -> dict[str, tuple[Source
 
 
 # The rows of `paths` are imported before forking. Those of the tables named here load when they are first used.
-MODULES = _merged(provider_paths.TABLE, extra_paths.TABLE)
+MODULES = _merged(provider_paths.TABLE, provider_paths.MOVED, extra_paths.TABLE)
 PACKAGES = {path.rsplit(".", depth)[0] for path in MODULES for depth in range(1, path.count(".") + 1)}
+
+# The folders that providers' wheels put their files in.
+_WHEEL_FOLDERS = {providers.PACKAGE, *(f"{providers.PACKAGE}.{family}" for family in providers.FAMILIES)}
+_DROPPED_PACKAGES = {path.rpartition(".")[0] for path in DROPPED}
+_POSTGRES_HOOK = "airflow.providers.postgres.hooks.postgres"
 
 
 class _Alias(ModuleType):
     def __getattr__(self, name: str) -> Any:
         path = f"{self.__name__}.{name}"
+        sources = MODULES.get(self.__name__) or DROPPED.get(self.__name__, ())
         if name == "__all__":
-            return [each for source in MODULES.get(self.__name__, ()) for each in source.exported()]
-        for source in MODULES.get(self.__name__, ()):
+            return [each for source in sources for each in source.exported()]
+        for source in sources:
             if (value := source.lookup(name, _MISSING)) is not _MISSING:
-                if name in vars(source.load()):  # one that is computed on request must not be kept
+                # A class may have been renamed. Anything else that is computed on request must not be kept.
+                if isinstance(value, type) or name in vars(source.load()):
                     setattr(self, name, value)
                 return value
         if path in MODULES or path in PACKAGES:
@@ -46,11 +55,38 @@ class _Alias(ModuleType):
         raise AttributeError(f"Slipstream does not support {path}")
 
 
+class _AmendingLoader(SourceFileLoader):
+    """Runs a provider's module as it is, and then gives it back what older DAGs expect of it."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        if module.__name__ == _POSTGRES_HOOK:
+            importlib.import_module("slipstream.sdk.providers.postgres_driver").choose_by_rules(module)
+            return
+        own = vars(module).get("__getattr__")
+
+        def dropped(name: str) -> Any:
+            for source in DROPPED[module.__name__]:
+                if (value := source.lookup(name, _MISSING)) is not _MISSING:
+                    setattr(module, name, value)
+                    return value
+            if own:
+                return own(name)
+            raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+        module.__getattr__ = dropped  # type: ignore[method-assign]
+
+
 class _Finder(MetaPathFinder, Loader):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name in MODULES or name in PACKAGES:
-            return ModuleSpec(name, self, origin="not supported by Slipstream", is_package=True)
-        return None
+        if name in DROPPED or name in _DROPPED_PACKAGES or name == _POSTGRES_HOOK:
+            if in_wheel := PathFinder.find_spec(name, path):
+                if name not in _DROPPED_PACKAGES and in_wheel.origin:
+                    in_wheel.loader = _AmendingLoader(name, in_wheel.origin)
+                return in_wheel
+        elif not (name in MODULES or name in PACKAGES or name in _WHEEL_FOLDERS):
+            return None
+        return ModuleSpec(name, self, origin="not supported by Slipstream", is_package=True)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return _Alias(spec.name)
@@ -58,8 +94,8 @@ class _Finder(MetaPathFinder, Loader):
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ == "airflow":
             module.__version__ = AIRFLOW_VERSION  # type: ignore[attr-defined]
-        elif module.__name__ == "airflow.providers":  # where providers' wheels put their files
-            module.__path__ = [f"{folder or '.'}/airflow/providers" for folder in sys.path]
+        elif module.__name__ in _WHEEL_FOLDERS:
+            module.__path__ = [f"{folder or '.'}/{module.__name__.replace('.', '/')}" for folder in sys.path]
 
 
 def install() -> None:

@@ -97,6 +97,20 @@ def write_deletion(tx: Connection, kind: Kind, name: str) -> bool:
     return removed
 
 
+def rotate_key(site: Site) -> int:
+    """Seal everything again with the newest key: all of it, or nothing. Returns how many secrets there are."""
+    with site.action() as tx:
+        stored = [*secrets.every(tx, "variable"), *secrets.every(tx, "connection")]
+        texts = [_open(site, each) for each in stored]
+        if not site.cipher.is_configured:
+            site.cipher.add_own_key()
+        for each, text in zip(stored, texts, strict=True):
+            each.sealed = site.cipher.seal(text)
+            secrets.put(tx, each)
+        audit.record(tx, "rotate key")
+    return len(stored)
+
+
 def _open(site: Site, sealed: Sealed) -> str:
     return site.cipher.open(sealed.sealed, f"{sealed.kind.title()} {sealed.name!r}")
 

@@ -1,19 +1,23 @@
 """`slipstream connections`."""
 
-import os
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec.structs import asdict, replace
 
-from slipstream.actions import secrets
+from slipstream.actions import files, secrets
 from slipstream.actions.site import Site
 from slipstream.cli import options
-from slipstream.cli.output import show
-from slipstream.model.connection import ConnectionRecord, extra_fields, from_json, from_uri, parse_connection, to_uri
+from slipstream.cli.output import count, export, note, show
+from slipstream.model.connection import ConnectionRecord, extra_fields, from_json, from_uri, to_uri
 from slipstream.model.errors import UserError
 from slipstream.model.masking import Sensitivity
 
+if TYPE_CHECKING:
+    from slipstream.sdk.connection import Connection
+
+_FORMATS = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".env": "env"}
 _TABLE = ("conn_id", "conn_type", "host", "port", "schema", "login", "password", "extra_dejson")
 
 
@@ -57,12 +61,7 @@ def add(conn_id: str, uri: str | None, as_json: str | None, **fields: Any) -> No
 @options.ignored("--color", flag=False)
 def get(conn_id: str, form: str) -> None:
     """Show a Connection, with its secrets."""
-    site = Site.open()
-    text = os.environ.get(f"AIRFLOW_CONN_{conn_id}".upper())
-    record = parse_connection(conn_id, text) if text else secrets.get_connection(site, conn_id)
-    if record is None:
-        raise secrets.not_found(site, "connection", conn_id)
-    show([_row(record)], form, table_columns=_TABLE)
+    show([_row(_as_tasks_see_it(conn_id).as_record())], form, table_columns=_TABLE)
 
 
 @connections.command("list")
@@ -86,6 +85,92 @@ def delete(conn_id: str) -> None:
     """Delete a Connection."""
     secrets.delete(Site.open(), "connection", conn_id)
     click.echo(f"Connection {conn_id} deleted")
+
+
+@connections.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--overwrite", is_flag=True, help="Replace Connections that exist already.")
+def import_connections(file: Path, overwrite: bool) -> None:
+    """Add the Connections in a JSON, YAML or .env file. If one is not valid, none is stored."""
+    found = files.read_connections(file)
+    skipped = secrets.set_connections(Site.open(), found, "overwrite" if overwrite else "skip")
+    click.echo(f"{len(found) - len(skipped)} of {count(len(found), 'Connection')} imported")
+    if skipped:
+        note(f"Left as they were, for want of --overwrite: {', '.join(skipped)}")
+
+
+@connections.command("export")
+@click.argument("file")
+@click.option("--file-format", "--format", "form", type=click.Choice(["json", "yaml", "env"], case_sensitive=False))
+@click.option("--serialization-format", "line", type=click.Choice(["uri", "json"]), help="For .env; by default, uri.")
+def export_connections(file: str, form: str | None, line: str | None) -> None:
+    """Write all Connections, unencrypted, to a .json, .yaml or .env file, or to standard output if FILE is -."""
+    form = form or ("json" if file == "-" else _FORMATS.get(f".{file.rpartition('.')[2].lower()}"))
+    if form is None:
+        raise UserError(f"The name {file!r} does not tell the format. End it in .json, .yaml or .env.")
+    if line and form != "env":
+        raise UserError("--serialization-format is only for a .env file.")
+    found = secrets.list_connections(Site.open())
+    text = files.connections_text(found, f"env-{line or 'uri'}" if form == "env" else form)
+    export(text, file, count(len(found), "Connection"))
+
+
+@connections.command()
+@click.argument("conn_id")
+def test(conn_id: str) -> None:
+    """Try a Connection with its provider's hook. Exits 1 if it does not work."""
+    from slipstream.sdk.log import redact
+
+    works, message = _as_tasks_see_it(conn_id).test_connection()
+    if not works:
+        raise UserError(f"Connection {conn_id!r} does not work: {redact(message)}")
+    click.echo(f"Connection {conn_id} works")
+
+
+@connections.command("create-default-connections")
+def create_defaults() -> None:
+    """Add the Connections that work without being filled in. Those that exist stay as they are."""
+    site = Site.open()
+    records = [
+        ConnectionRecord("aws_default", "aws"),
+        ConnectionRecord("google_cloud_default", "google_cloud_platform"),
+        ConnectionRecord("fs_default", "fs", extra='{"path": "/"}'),
+        ConnectionRecord("sqlite_default", "sqlite", host=str(site.settings.home / "sqlite_default.db")),
+    ]
+    skipped = secrets.set_connections(site, records, "skip")
+    click.echo(f"{count(len(records) - len(skipped), 'Connection')} added")
+
+
+@click.command()
+@options.ignored("--batch-size", flag=False)
+def rotate_fernet_key() -> None:
+    """Encrypt all Variables and Connections again.
+
+    The key is the first in [core] fernet_key. If that is not set, a new key is made for this install.
+    """
+    site = Site.open()
+    total = count(secrets.rotate_key(site), "secret")
+    where = (
+        "the first key in [core] fernet_key" if site.cipher.is_configured else f"a new key in {site.cipher.key_file}"
+    )
+    click.echo(f"{total} encrypted with {where}")
+
+
+def _as_tasks_see_it(conn_id: str) -> "Connection":
+    from slipstream import _facade
+    from slipstream.runtime.loading import extend_import_path
+    from slipstream.sdk.connection import Connection
+    from slipstream.sdk.exceptions import AirflowException, AirflowNotFoundException
+
+    site = Site.open()
+    _facade.install()
+    extend_import_path(site.settings)  # a secrets backend may be the site's own code
+    try:
+        return Connection.get(conn_id)
+    except AirflowNotFoundException:
+        raise secrets.not_found(site, "connection", conn_id) from None
+    except (AirflowException, ImportError) as error:
+        raise UserError(str(error)) from None
 
 
 def _row(record: ConnectionRecord) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 from msgspec import Struct, ValidationError, convert
+from msgspec.structs import asdict
 
 from slipstream.model.errors import UserError
 
@@ -30,11 +31,22 @@ def parse_connection(conn_id: str, text: str) -> ConnectionRecord:
 def from_json(conn_id: str, text: str) -> ConnectionRecord:
     try:
         fields = {**json.loads(text), "conn_id": conn_id}
+        fields.pop("team_name", None)  # Airflow 3 exports it
+        if "uri" in fields:
+            whole = asdict(from_uri(conn_id, str(fields.pop("uri"))))
+            fields = whole | {name: value for name, value in fields.items() if value is not None}
+        if "extra_dejson" in fields:
+            if fields.get("extra"):
+                raise ValueError("it has both extra and extra_dejson")
+            fields["extra"] = fields.pop("extra_dejson")
+        for name in ("login", "password", "schema"):
+            if type(fields.get(name)) is int:
+                fields[name] = str(fields[name])
         if not isinstance(fields.get("extra"), str | None):
             fields["extra"] = json.dumps(fields["extra"])
         fields["port"] = fields.get("port") or None
         record = convert(fields, ConnectionRecord, strict=False)
-    except (ValueError, TypeError, ValidationError) as error:
+    except (ValueError, TypeError, ValidationError, RecursionError) as error:
         raise UserError(f"The JSON of connection {conn_id!r} is not valid: {error}") from None
     record.conn_type = record.conn_type and _type_name(record.conn_type)
     return record
@@ -87,6 +99,12 @@ def to_uri(record: ConnectionRecord) -> str:
         flat = extra and all(isinstance(value, str) for value in extra.values())
         path = f"{path or '/'}?{urlencode(extra if flat else {_WHOLE_EXTRA: record.extra})}"
     return f"{scheme}//{protocol}{separator}{address}{path}"
+
+
+def to_json(record: ConnectionRecord) -> str:
+    fields = {name: value for name, value in asdict(record).items() if value and name != "conn_id"}
+    extra = extra_fields(record.extra)
+    return json.dumps(fields | ({"extra": extra} if extra else {}))
 
 
 def extra_fields(extra: str | None) -> dict[str, Any]:

@@ -28,6 +28,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "sensitive_var_conn_names": "",
         "max_map_length": "100000",
         "xcom_backend": "",
+        "security": "",
     },
     "database": {"sql_alchemy_conn": "sqlite:///{home}/slipstream.db"},
     "logging": {"logging_level": "INFO", "base_log_folder": "{home}/slipstream-logs"},
@@ -40,6 +41,29 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "web_server_port": "8080",
         "session_lifetime_minutes": "43200",
     },
+    "secrets": {"backend": "", "backend_kwargs": ""},
+    "email": {
+        "email_backend": "airflow.utils.email.send_email_smtp",
+        "email_conn_id": "smtp_default",
+        "from_email": "",
+        "default_email_on_failure": "True",
+        "default_email_on_retry": "True",
+        "ssl_context": "default",
+        "subject_template": "",
+        "html_content_template": "",
+    },
+    "smtp": {
+        "smtp_host": "localhost",
+        "smtp_port": "25",
+        "smtp_starttls": "True",
+        "smtp_ssl": "False",
+        "smtp_user": "",
+        "smtp_password": "",
+        "smtp_mail_from": "airflow@example.com",
+        "smtp_timeout": "30",
+        "smtp_retry_limit": "5",
+    },
+    "kerberos": {"ccache": "/tmp/airflow_krb5_ccache"},
     "slipstream": {
         "rules": "auto",
         "airflow2_dags": "",
@@ -59,10 +83,12 @@ OTHER_NAMES: dict[tuple[str, str], tuple[tuple[str, str], ...]] = {
     ("logging", "logging_level"): (("core", "logging_level"),),
     ("scheduler", "min_file_process_interval"): (("dag_processor", "min_file_process_interval"),),
     ("scheduler", "parsing_processes"): (("dag_processor", "parsing_processes"),),
+    ("secrets", "backend"): (("workers", "secrets_backend"),),
+    ("secrets", "backend_kwargs"): (("workers", "secrets_backend_kwargs"),),
     ("webserver", "base_url"): (("api", "base_url"),),
     ("webserver", "web_server_host"): (("api", "host"),),
     ("webserver", "web_server_port"): (("api", "port"),),
 }
 
 # Settings that may instead be given as `<key>_cmd`, a command that prints the value.
-FROM_COMMAND = frozenset({("core", "fernet_key"), ("database", "sql_alchemy_conn")})
+FROM_COMMAND = frozenset({("core", "fernet_key"), ("database", "sql_alchemy_conn"), ("smtp", "smtp_password")})

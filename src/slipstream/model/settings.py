@@ -28,6 +28,7 @@ class Settings:
     def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
         self._environ = environ
         self.home = _absolute(environ.get("AIRFLOW_HOME") or "~/airflow")
+        self._added_defaults: dict[Name, str] = {}
         self._files = {
             "slipstream.cfg": _read(self.home / "slipstream.cfg"),
             "airflow.cfg": _read(_absolute(environ.get("AIRFLOW_CONFIG") or self.home / "airflow.cfg")),
@@ -38,6 +39,9 @@ class Settings:
         bare._files = {name: {} for name in self._files}
         return bare
 
+    def add_defaults(self, defaults: Mapping[Name, str]) -> None:
+        self._added_defaults.update(defaults)
+
     def find(self, section: str, key: str) -> Setting | None:
         name = (section.lower(), key.lower())
         spellings = (name, *OTHER_NAMES.get(name, ()))
@@ -47,7 +51,12 @@ class Settings:
                     return Setting(value, source)
                 if name in FROM_COMMAND and (command := self._from(source, spelling[0], f"{spelling[1]}_cmd")):
                     return Setting(_output_of(command, name), source)
-        default = DEFAULTS.get(name[0], {}).get(name[1])
+                if name in FROM_COMMAND and self._from(source, spelling[0], f"{spelling[1]}_secret"):
+                    raise UserError(
+                        f"[{spelling[0]}] {spelling[1]}_secret (from {source}) is not supported: settings are not read "
+                        f"from the secrets backend. Set {name[1]}_cmd to a command that prints the value."
+                    )
+        default = DEFAULTS.get(name[0], {}).get(name[1], self._added_defaults.get(name))
         return None if default is None else Setting(default.replace("{home}", str(self.home)), "default")
 
     def text(self, section: str, key: str) -> str:

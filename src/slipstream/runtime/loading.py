@@ -9,6 +9,7 @@ from pathlib import Path
 from zlib import crc32
 
 from slipstream.model.errors import UserError
+from slipstream.model.providers import why_missing
 from slipstream.model.settings import Settings
 from slipstream.runtime.sources import SourceLoader, forget_local_listings
 from slipstream.sdk import exceptions, port, scope
@@ -96,7 +97,7 @@ def summary(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"It called sys.exit({error.code!r})."
     if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("airflow."):
-        return f"ModuleNotFoundError: Slipstream does not support the module {error.name}."
+        return f"ModuleNotFoundError: {why_missing(str(error.name))}"
     lines = traceback.format_exception_only(error)
     return (
         (lines[-1] if isinstance(error, SyntaxError) else "".join(lines))

@@ -25,6 +25,7 @@ INSTALLED = (
 
 class SourceLoader(SourceFileLoader):
     around_execution: Callable[[str, Callable[[], None]], None] = staticmethod(lambda path, execute: execute())
+    on_source: Callable[[bytes], None] = staticmethod(lambda source: None)
 
     def get_code(self, fullname: str) -> CodeType:
         path = Path(self.path)
@@ -32,6 +33,7 @@ class SourceLoader(SourceFileLoader):
         source = path.read_bytes()
         if b"\0" in source:
             raise UserError(f"{path} holds zero bytes, as a file saved as UTF-16 does. Save it as UTF-8.")
+        SourceLoader.on_source(source)
         return compile(source, self.path, "exec", dont_inherit=True)
 
     def exec_module(self, module: ModuleType) -> None:

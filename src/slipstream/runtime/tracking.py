@@ -8,14 +8,14 @@ import builtins
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from slipstream.model.inputs import Input, Stamp, path_stamp
 from slipstream.model.jobs import Footprint
-from slipstream.runtime import parent
+from slipstream.runtime import libraries, parent
 from slipstream.runtime.sources import INSTALLED, SourceLoader
 from slipstream.sdk.dates import days_ago
 
@@ -40,6 +40,7 @@ class Tracker:
         self._active = False
         self._stamps: dict[str, Stamp] = {}
         self._sources: set[str] = set()
+        self._texts: list[bytes] = []
         self._written: set[str] = set()
         self._libraries: dict[str, None] = {}
         self._library_seconds = 0.0
@@ -53,13 +54,15 @@ class Tracker:
     @contextmanager
     def watching(self) -> Iterator[None]:
         sys.addaudithook(self._audit)
-        unwatched = SourceLoader.around_execution
+        unwatched, unread = SourceLoader.around_execution, SourceLoader.on_source
+        SourceLoader.on_source = self._texts.append
         builtins.__import__, os.stat, SourceLoader.around_execution = self._import, self._stat, self._run_source
         try:
             yield
         finally:
             self._set_active(False)
             builtins.__import__, os.stat, SourceLoader.around_execution = self._real_import, self._real_stat, unwatched
+            SourceLoader.on_source = unread
 
     def footprint(self) -> Footprint:
         self._uses_chance |= _numpy_state() != self._numpy_state
@@ -67,11 +70,21 @@ class Tracker:
         self_contained = not (self._reaches_out or self._uses_chance or self._written or len(read) > len(self._sources))
         return Footprint(
             inputs=tuple(Input("path", path, self._stamps[path]) for path in read[:_MOST_INPUTS]),
-            libraries=tuple(self._libraries) if self._library_seconds > _LIBRARIES_WORTH_SECONDS else (),
+            libraries=self._worth_preloading(),
             reads_clock=self.reads_clock,
             repeatable=self_contained and parent.is_safe_to_fork(self._descriptors),
             fully_tracked=self_contained and not (self._third_party or self.reads_clock or self._reads_day),
         )
+
+    def _worth_preloading(self) -> tuple[str, ...]:
+        names = list(self._libraries) if self._library_seconds > _LIBRARIES_WORTH_SECONDS else []
+        if self._is_pristine():
+            names += libraries.imported_by_tasks(self._texts)
+            names += list(libraries.needed_by_providers(names))
+        return tuple(dict.fromkeys(names))
+
+    def _is_pristine(self) -> bool:
+        return not self._changed_setup and sys.path == self._path
 
     def _set_active(self, active: bool) -> bool:
         was, self._active = self._active, active
@@ -93,10 +106,10 @@ class Tracker:
             return self._real_import(name, globals, locals, fromlist, level)
         self._set_active(False)
         began, sources = time.perf_counter(), len(self._sources)
-        pristine = not self._changed_setup and sys.path == self._path
+        pristine = self._is_pristine()
         try:
             module = self._real_import(name, globals, locals, fromlist, level)
-            for each in (name, *(f"{name}.{item}" for item in fromlist or ())) if not level else ():
+            for each in _modules_behind(name, fromlist or ()) if not level else ():
                 self._note_library(each, pristine=pristine)
             if self._numpy_state is None:
                 self._numpy_state = _numpy_state()
@@ -150,6 +163,15 @@ class Tracker:
             self._written.update((name, name.rpartition("/")[0]))
         elif name not in self._stamps:
             self._stamps[name] = path_stamp(name)
+
+
+def _modules_behind(name: str, items: Iterable[str]) -> Iterator[str]:
+    """For `from name import items`. One of Airflow's old paths may lead to a class in a provider."""
+    yield name
+    for item in items:
+        yield f"{name}.{item}"
+        if name.startswith("airflow.") and isinstance(value := vars(sys.modules[name]).get(item), type):
+            yield value.__module__
 
 
 def _numpy_state() -> bytes | None:

@@ -5,10 +5,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from slipstream.model.defaults import DEFAULTS
 from slipstream.model.errors import UserError
 from slipstream.sdk import port
 from slipstream.sdk.exceptions import AirflowConfigException
 from slipstream.sdk.helpers import import_string
+from slipstream.sdk.log import hide
 from slipstream.sdk.notset import NOTSET
 
 
@@ -46,7 +48,13 @@ class AirflowConfigParser:
         return self.get(section, key, **options)
 
     def has_option(self, section: str, option: str, **_: Any) -> bool:
-        return port.settings().find(section, option) is not None
+        settings = port.settings()
+        # Asking the providers takes a moment, and their settings are in sections of their own.
+        if settings.find(section, option) is None and section.lower() not in DEFAULTS:
+            from slipstream.sdk.providers.manager import setting_defaults
+
+            settings.add_defaults(setting_defaults())
+        return settings.find(section, option) is not None
 
     def has_section(self, section: str) -> bool:
         return section.lower() in self.sections()
@@ -73,14 +81,14 @@ class AirflowConfigParser:
         return self.as_dict(display_sensitive=True)[section.lower()]
 
     def _read(self, reader: Callable[[str, str], Any], section: str, key: str, fallback: Any) -> Any:
-        if fallback is not NOTSET and not self.has_option(section, key):
+        if not self.has_option(section, key) and fallback is not NOTSET:
             return fallback
         try:
             value = reader(section, key)
         except UserError as error:
             raise AirflowConfigException(str(error)) from None
         if isinstance(value, str) and port.sensitivity().of_name(key):
-            port.mask([value])
+            hide([value])
         return value
 
 

@@ -1,7 +1,6 @@
-"""Connections and the base of hooks: AIRFLOW_CONN_* in the environment first, then the database."""
+"""Connections, and the base of hooks."""
 
 import json
-import os
 from contextlib import suppress
 from typing import Any, Self
 
@@ -9,10 +8,9 @@ from msgspec.structs import asdict
 
 from slipstream.model import connection as texts
 from slipstream.model.connection import ConnectionRecord
-from slipstream.model.requests import GetConnection
-from slipstream.sdk import port
-from slipstream.sdk.exceptions import AirflowException, AirflowNotFoundException, UnsupportedFeature
-from slipstream.sdk.log import LoggingMixin
+from slipstream.sdk import port, secrets
+from slipstream.sdk.exceptions import AirflowException, AirflowNotFoundException
+from slipstream.sdk.log import LoggingMixin, hide
 
 
 class Connection(LoggingMixin):
@@ -37,23 +35,27 @@ class Connection(LoggingMixin):
             raise AirflowException("A Connection takes either a uri or separate fields, not both.")
         if uri:
             vars(self).update(asdict(texts.from_uri(conn_id or "", uri)), conn_id=conn_id, description=description)
+        _hide_secrets(self)
 
     @classmethod
-    def get(cls, conn_id: str) -> Self:
-        text = os.environ.get(f"AIRFLOW_CONN_{conn_id}".upper())
-        record = texts.parse_connection(conn_id, text) if text else port.ask(GetConnection(str(conn_id)))
-        if record is None:
+    def get(cls, conn_id: str) -> "Connection":
+        found = secrets.look_up(f"Connection {conn_id!r}", lambda backend: backend.get_connection(str(conn_id)))
+        if found is None:
             raise AirflowNotFoundException(f"The conn_id `{conn_id}` isn't defined")
-        port.mask(port.sensitivity().in_connection(record))
-        return cls(**asdict(record))
+        _hide_secrets(found)  # a backend may have set its fields one by one
+        return found
 
     @classmethod
-    def get_connection_from_secrets(cls, conn_id: str) -> Self:
+    def get_connection_from_secrets(cls, conn_id: str) -> "Connection":
         return cls.get(conn_id)
 
     @classmethod
+    def from_record(cls, record: ConnectionRecord) -> Self:
+        return cls(**asdict(record))
+
+    @classmethod
     def from_json(cls, value: str, conn_id: str | None = None) -> Self:
-        return cls(**asdict(texts.from_json(conn_id or "", value)))
+        return cls.from_record(texts.from_json(conn_id or "", value))
 
     @classmethod
     def from_uri(cls, uri: str, conn_id: str) -> Self:
@@ -86,17 +88,37 @@ class Connection(LoggingMixin):
         return texts.to_uri(self.as_record())
 
     def as_json(self) -> str:
-        fields = {name: value for name, value in asdict(self.as_record()).items() if value and name != "conn_id"}
-        return json.dumps(fields | ({"extra": self.extra_dejson} if self.extra_dejson else {}))
+        return texts.to_json(self.as_record())
+
+    def to_dict(self, *, prune_empty: bool = False, validate: bool = True) -> dict[str, Any]:
+        fields = asdict(self.as_record()) | {"extra": self.extra_dejson}
+        return {name: value for name, value in fields.items() if not (prune_empty and value in (None, {}))}
 
     def as_record(self) -> ConnectionRecord:
         return ConnectionRecord(*(getattr(self, name) for name in ConnectionRecord.__struct_fields__))
 
     def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
-        raise UnsupportedFeature(f"No hook is known for the connection type {self.conn_type!r}.")
+        from slipstream.sdk.providers.manager import hook_class
+
+        hook = hook_class(self.conn_type or "")
+        return hook(**{hook.conn_name_attr: self.conn_id}, **(hook_params or {}))
+
+    def test_connection(self) -> tuple[bool, str]:
+        try:
+            hook = self.get_hook()
+            if not hasattr(hook, "test_connection"):
+                return False, f"{type(hook).__name__} has no way to test a Connection."
+            works, message = hook.test_connection()
+        except Exception as error:
+            return False, str(error)
+        return works, message
 
     def __repr__(self) -> str:
         return self.conn_id or ""
+
+
+def _hide_secrets(connection: Connection) -> None:
+    hide(port.sensitivity().in_connection(connection.as_record()))
 
 
 class BaseHook(LoggingMixin):
@@ -107,6 +129,12 @@ class BaseHook(LoggingMixin):
     @classmethod
     def get_connection(cls, conn_id: str) -> Connection:
         return Connection.get(conn_id)
+
+    @classmethod
+    async def aget_connection(cls, conn_id: str) -> Connection:
+        import asyncio
+
+        return await asyncio.to_thread(cls.get_connection, conn_id)  # a secrets backend may be slow
 
     @classmethod
     def get_connections(cls, conn_id: str) -> list[Connection]:

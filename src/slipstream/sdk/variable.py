@@ -1,13 +1,14 @@
-"""Variables: AIRFLOW_VAR_* in the environment first, then the database."""
+"""Variables."""
 
 import json
 import logging
 import os
 from typing import Any
 
-from slipstream.model.requests import DeleteVariable, GetVariable, SetVariable
+from slipstream.model.requests import DeleteVariable, SetVariable
 from slipstream.model.sizes import MAX_VARIABLE_BYTES, check_size
-from slipstream.sdk import port
+from slipstream.sdk import port, secrets
+from slipstream.sdk.log import hide
 from slipstream.sdk.notset import NOTSET
 
 log = logging.getLogger("airflow.task")
@@ -32,11 +33,9 @@ class Variable:
 
     @staticmethod
     def get_variable_from_secrets(key: str) -> str | None:
-        text = os.environ.get(_environment_name(key))
-        if text is None:
-            text = port.ask(GetVariable(str(key)))
+        text = secrets.look_up(f"Variable {key!r}", lambda backend: backend.get_variable(str(key)))
         if text is not None:
-            port.mask(port.sensitivity().in_variable(str(key), text))
+            hide(port.sensitivity().in_variable(str(key), str(text)))
         return text
 
     @staticmethod
@@ -47,7 +46,7 @@ class Variable:
             description, serialize_json = None, description
         text = json.dumps(value, indent=2, ensure_ascii=False) if serialize_json else str(value)
         check_size(f"Variable {key!r}", len(text.encode()), MAX_VARIABLE_BYTES)
-        port.mask(port.sensitivity().in_variable(str(key), text))
+        hide(port.sensitivity().in_variable(str(key), text))
         if _environment_name(key) in os.environ:
             log.warning("Variable %s is stored, but reading it gives the value of %s.", key, _environment_name(key))
         port.ask(SetVariable(str(key), text, description))
@@ -72,4 +71,4 @@ class Variable:
 
 
 def _environment_name(key: str) -> str:
-    return f"AIRFLOW_VAR_{key}".upper()
+    return f"{secrets.VAR_ENV_PREFIX}{key}".upper()

@@ -2,10 +2,12 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from slipstream.model.clock import utcnow
-from slipstream.model.masking import Masker
+from slipstream.model.masking import Masker, Sensitivity
+from slipstream.model.settings import Settings
 
 _LONGEST_LINE = 2**20
 _TAIL_BYTES = 4096
@@ -15,7 +17,7 @@ class Output:
     """Keeps the end of the output, and all of it in a file if given a path."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self.masker = Masker()
+        self.masker = Masker(_environment_secrets())
         self.size = 0
         self._path = path
         self._file: int | None = None
@@ -64,6 +66,12 @@ class Output:
                 if self._file is None:
                     self._file = _create(self._path)
                 os.write(self._file, data)
+
+
+@cache
+def _environment_secrets() -> list[str]:
+    """Every child inherits this process's environment."""
+    return list(Sensitivity(Settings()).in_environment(os.environ))
 
 
 def _create(path: Path) -> int:

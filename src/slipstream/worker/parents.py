@@ -79,6 +79,7 @@ class Parents:
         now, previous = utcnow(), self._last_load.get(fileloc)
         self._last_load[fileloc] = now
         recent = previous is not None and previous >= fresh_after and (now - previous).total_seconds() < _SHARE_SECONDS
+        self._make_room_for(known.libraries if known else ())
         if (known is None or known.repeatable) and recent:
             self._share(fileloc).waiting.append(lambda: self._after_sharing(job, start))
         else:
@@ -143,6 +144,15 @@ class Parents:
             del self._by_file[fileloc]
         if shared.process:
             shared.process.retire()
+
+    def _make_room_for(self, libraries: Libraries) -> None:
+        """An attempt would pay for the import anyway, so it may as well leave a parent in place of the idlest one."""
+        if len(self._by_libraries) < _MOST_LIBRARY_PARENTS or libraries in self._by_libraries:
+            return
+        idlest, parent = min(self._by_libraries.items(), key=lambda item: item[1].used_at)
+        if libraries and libraries not in self._unsafe and parent.process:
+            del self._by_libraries[idlest]
+            parent.process.retire()
 
     def _library_parent(self, libraries: Libraries) -> _Parent | None:
         parent = self._by_libraries.get(libraries)

@@ -1,0 +1,1 @@
+"""What provider packages need from Airflow's core, and the classes that they have dropped."""
