@@ -33,4 +33,14 @@ _STANDARD: dict[str, tuple[Source, ...]] = {
     "triggers.testing": (Source(".triggers.testing", "SuccessTrigger FailureTrigger"),),
 }
 
-TABLE = _STANDARD
+_PLUGINS: dict[str, tuple[Source, ...]] = {
+    "plugins_manager sdk.plugins_manager": (Source(".plugins", "AirflowPlugin AirflowPluginException"),),
+    "listeners sdk.listener": (Source(".listeners", "hookimpl"),),
+    "policies": (Source(".policies", "hookimpl"),),
+    "settings": (Source(".policies", "pod_mutation_hook"),),
+    "sdk sdk.definitions.context utils.dag_parsing_context": (
+        Source(".parsing_context", "get_parsing_context AirflowParsingContext"),
+    ),
+}
+
+TABLE = _STANDARD | _PLUGINS

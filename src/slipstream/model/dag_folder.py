@@ -9,7 +9,7 @@ from slipstream.model.errors import UserError
 from slipstream.model.inputs import Stamp, path_stamp
 from slipstream.model.rules import site_era
 from slipstream.model.settings import Settings
-from slipstream.model.sizes import MAX_DAG_FILE_BYTES
+from slipstream.model.sizes import MAX_DAG_FILE_BYTES, check_size
 
 Ignore = Callable[[str], bool]  # given an absolute path, which for a folder ends in a slash
 
@@ -46,7 +46,7 @@ class DagFolder:
             if os.path.isdir(entry):  # noqa: PTH112 (unlike the entry's own method, it survives a loop of links)
                 if not any(ignored(f"{entry.path}/") for ignored in ignores):
                     yield from self._walk(entry.path, ignores, visited)
-            elif entry.name.lower().endswith(".py") and not any(ignored(entry.path) for ignored in ignores):
+            elif entry.name.lower().endswith((".py", ".zip")) and not any(ignored(entry.path) for ignored in ignores):
                 yield entry.path
 
     def _read_ignore_file(self, folder: str) -> Ignore:
@@ -64,18 +64,46 @@ class DagFolder:
         return known if known and known[0] == stamp else (stamp, self._may_define_dags(Path(path)))
 
     def _may_define_dags(self, path: Path) -> bool:
-        """Airflow's test, which spares helper modules and scripts from being run."""
         if not path.is_file():
             return False
-        if not self._safe_mode:
-            return True
         try:
+            if is_archive(str(path)):
+                return bool(archived_sources(str(path), safe_mode=self._safe_mode))
+            if not self._safe_mode:
+                return True
             with path.open("rb") as file:
-                # Without its zero bytes a UTF-16 file passes too, and so gets an error instead of silence.
-                text = file.read(MAX_DAG_FILE_BYTES).lower().replace(b"\0", b"")
-        except OSError:
+                return _mentions_dags(file.read(MAX_DAG_FILE_BYTES))
+        except (OSError, UserError):  # loading it will say why
             return True
-        return b"airflow" in text and b"dag" in text
+
+
+def is_archive(fileloc: str) -> bool:
+    return fileloc.lower().endswith(".zip")
+
+
+def archived_sources(fileloc: str, *, safe_mode: bool = True) -> dict[str, bytes]:
+    """The modules at the top of a zip file that may define DAGs, by paths such as `dags/all.zip/etl.py`."""
+    import zipfile
+
+    sources = {}
+    try:
+        with zipfile.ZipFile(fileloc) as archive:
+            for member in archive.infolist():
+                if member.filename.endswith(".py") and "/" not in member.filename:
+                    path = f"{fileloc}/{member.filename}"
+                    check_size(f"The file {path}", member.file_size, MAX_DAG_FILE_BYTES)
+                    if _mentions_dags(source := archive.read(member)) or not safe_mode:
+                        sources[path] = source
+    except Exception as error:  # each way of compressing has errors of its own
+        raise UserError(f"Cannot read the archive {fileloc}: {error}") from None
+    return sources
+
+
+def _mentions_dags(source: bytes) -> bool:
+    """Airflow's test, which spares helper modules and scripts from being run."""
+    # Without its zero bytes a UTF-16 file passes too, and so gets an error instead of silence.
+    text = source.lower().replace(b"\0", b"")
+    return b"airflow" in text and (b"dag" in text or b"asset" in text)
 
 
 def _regexp_ignore(patterns: list[str], root: str, folder: str) -> Ignore:

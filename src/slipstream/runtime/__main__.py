@@ -15,7 +15,7 @@ from slipstream.runtime.loading import extend_import_path
 from slipstream.runtime.logs import log_to_stdout
 from slipstream.runtime.sources import load_local_modules_from_source
 from slipstream.runtime.warm_up import warm_up
-from slipstream.sdk import port
+from slipstream.sdk import listeners, plugins, policies, port
 
 
 def main(descriptor: int) -> None:
@@ -30,8 +30,11 @@ def main(descriptor: int) -> None:
     _facade.install()
     _facade.import_everything()
     log_to_stdout(settings)
-    warm_up(settings)
-    extend_import_path(settings)
+    with plugins.kept_out():
+        warm_up(settings)
+        extend_import_path(settings)
+        policies.survey(settings)
+        listeners.may_have_listeners(settings)
     load_local_modules_from_source()
     tracking.ALWAYS_LOADED.update(sys.modules)
     serve_forever(peer, settings)

@@ -10,6 +10,8 @@ from typing import Any
 import dateutil  # its submodules load when they are first used
 import pendulum
 
+from slipstream.sdk import plugins
+
 __all__ = [
     "datetime", "datetime_diff_for_humans", "dateutil", "ds_add", "ds_format", "ds_format_locale", "json", "random",
     "time", "timedelta", "uuid",
@@ -36,8 +38,14 @@ def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str
 
 
 def __getattr__(name: str) -> Any:
-    if name != "yaml":
-        raise AttributeError(name)
-    import yaml
+    if name == "yaml":
+        import yaml
 
-    return yaml
+        return yaml
+    if name.startswith(("_", "jinja_")):
+        raise AttributeError(name)
+    if (offered := plugins.offered("macros", name)) is not None:
+        return offered
+    if failures := plugins.failures():  # Jinja would swallow an AttributeError, and the cause with it
+        raise ImportError(f"There is no macro {name!r}.{failures}")
+    raise AttributeError(name)
