@@ -5,10 +5,10 @@ from pathlib import Path
 from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 
 from slipstream.model.errors import UserError
-from slipstream.store import schema
+from slipstream.store import schema, web_schema  # noqa: F401 (it adds its tables to the schema)
 from slipstream.store.database import Database
 
-REVISION = "0001"  # the newest migration
+REVISION = "0002"  # the newest migration
 
 _version = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
