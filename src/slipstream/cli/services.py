@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -13,6 +14,7 @@ from slipstream.cli import options
 from slipstream.cli.output import harmless
 from slipstream.cli.session import use_dags_folder
 from slipstream.scheduler.service import Scheduler
+from slipstream.web import server
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +40,19 @@ def log_to_console(level: int = logging.INFO, file: Path | None = None) -> None:
 @click.command()
 @click.argument("dags_folder", required=False, type=_FOLDER)
 def standalone(dags_folder: Path | None) -> None:
-    """Run everything, with no set-up.
+    """Run the scheduler and the web UI, with no set-up.
 
     DAGS_FOLDER is $AIRFLOW_HOME/dags unless given, and AIRFLOW_HOME is ~/airflow unless set.
     """
     log_to_console()
     site = _prepare(dags_folder)
-    Scheduler(site).run(on_start=lambda: _announce(site))
+    with ExitStack() as cleanup:
+
+        def on_start() -> None:
+            cleanup.enter_context(server.alongside(site))
+            _announce(site)
+
+        Scheduler(site).run(on_start=on_start)
 
 
 @click.command()

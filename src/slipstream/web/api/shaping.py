@@ -1,0 +1,84 @@
+"""Structs that are written once and take a shape for each version of the API: in JSON, and in its schema."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Called:
+    """A field's names in versions 1 and 2. None: that version lacks it. Empty: as in the struct."""
+
+    v1: str | None = ""
+    v2: str | None = ""
+
+
+V1 = Annotated[T, Called(v2=None)]
+V2 = Annotated[T, Called(v1=None)]
+
+
+class Shape(Struct, kw_only=True):
+    """Something that the API returns."""
+
+
+S = TypeVar("S", bound=Shape)
+
+
+class Listing(Struct, Generic[S]):
+    """A page of them. Its key is the `plural` of their class."""
+
+    items: list[S]
+    total: int
+
+
+class Field(NamedTuple):
+    attribute: str
+    name: str
+    type: Any
+    info: msgspec.structs.FieldInfo
+
+
+@cache
+def fields_of(struct: type[Struct], version: int) -> list[Field]:
+    hints, found = get_type_hints(struct, include_extras=True), []
+    for info in msgspec.structs.fields(struct):
+        hint = hints[info.name]
+        called = next((each for each in get_args(hint) if isinstance(each, Called)), Called())
+        if (name := (called.v1, called.v2)[version - 1]) is not None:
+            found.append(Field(info.name, name or info.name, hint, info))
+    return found
+
+
+def shaped(value: Any, version: int, plural: str = "") -> Any:
+    if isinstance(value, Listing):
+        return {plural: shaped(value.items, version), "total_entries": value.total}
+    if isinstance(value, Shape):
+        fields = ((field.name, getattr(value, field.attribute)) for field in fields_of(type(value), version))
+        return {name: shaped(item, version) if isinstance(item, Shape | list) else item for name, item in fields}
+    return [shaped(item, version) for item in value] if isinstance(value, list) else value
+
+
+def read(given: Mapping[str, Any], struct: type[T], version: int) -> T:
+    """A field that we lack is refused, unless it asks for nothing: ignoring a filter would widen what is touched."""
+    assert issubclass(struct, Struct)
+    attributes = {field.name: field.attribute for field in fields_of(struct, version)}
+    for name, value in given.items():
+        if name not in attributes and value not in (None, False, "", [], {}, "false"):
+            raise msgspec.ValidationError(f"`{name}` is not supported here. These are: {', '.join(attributes)}")
+    clearable = {field.name for field in fields_of(struct, version) if type(None) in get_args(field.type)}
+    known = {
+        attributes[name]: value
+        for name, value in given.items()
+        if name in attributes and (value is not None or name in clearable)  # clients send null for "not given"
+    }
+    return msgspec.convert(known, struct, strict=False)
+
+
+def is_list(hint: Any) -> bool:
+    return get_origin(hint) is list or (get_origin(hint) is not dict and any(map(is_list, get_args(hint))))

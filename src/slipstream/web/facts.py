@@ -1,0 +1,105 @@
+"""What both the pages and the REST API work out from stored records."""
+
+import tokenize
+from collections import Counter, defaultdict
+from datetime import datetime
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+from slipstream.actions import secrets
+from slipstream.actions.access import Right
+from slipstream.engine.new_runs import upcoming
+from slipstream.model.connection import ConnectionRecord
+from slipstream.model.errors import ConflictError, UserError
+from slipstream.model.masking import HIDDEN
+from slipstream.model.records import DagRecord, Interval, VariableRecord
+from slipstream.model.states import DagStatus, TaskState
+from slipstream.store import dags, overview, pools
+from slipstream.store import secrets as stored_secrets
+from slipstream.web.call import Call
+
+
+class Timed(Protocol):
+    @property
+    def started_at(self) -> datetime | None: ...
+
+    @property
+    def ended_at(self) -> datetime | None: ...
+
+
+def duration(subject: Timed, now: datetime | None = None) -> float | None:
+    """In seconds. With `now`, also of something that has yet to end."""
+    end = subject.ended_at or now
+    return (end - subject.started_at).total_seconds() if subject.started_at and end else None
+
+
+def next_run(dag: DagRecord, now: datetime) -> Interval | None:
+    return next(upcoming(dag, now), None) if dag.status is DagStatus.ACTIVE else None
+
+
+@lru_cache(maxsize=1024)
+def cron_in_words(expression: str, language: str = "en") -> str:
+    """The expression itself where words would mislead: the library misreads seconds, and days joined with weekdays."""
+    fields = expression.split()
+    if len(fields) != 5 or (fields[2] != "*" and fields[4] != "*"):
+        return expression
+    from cron_descriptor import FormatError, Options, get_description  # type: ignore[import-untyped]
+
+    options = Options(locale_code="zh_CN" if language == "zh-CN" else "en_US", use_24hour_time_format=True)
+    try:
+        return str(get_description(expression, options))
+    except (FormatError, ValueError, IndexError):
+        return expression
+
+
+def relative_path(fileloc: str, folder: Path) -> str:
+    return fileloc.removeprefix(f"{folder}/")
+
+
+def source_of(call: Call, dag: DagRecord) -> str:
+    """Its file as it is now. A file shows all its DAGs, so the user must be allowed to see each."""
+    if not call.may(Right.READ):
+        for dag_id in dags.ids_in_file(call.tx, dag.fileloc):
+            call.require(Right.READ, dag_id)
+    try:
+        with tokenize.open(dag.fileloc) as file:
+            return file.read()
+    except (OSError, SyntaxError, UnicodeDecodeError) as error:
+        raise UserError(f"Cannot read the DAG's file: {error}") from None
+
+
+def pool_usage(call: Call) -> dict[str, Counter[TaskState]]:
+    """By pool, the slots of tasks in each state."""
+    usage: dict[str, Counter[TaskState]] = defaultdict(Counter)
+    for pool, slots in overview.running_slots(call.tx).items():
+        usage[pool][TaskState.RUNNING] = slots
+    for dag_id, version, task_id, state, count in list(overview.waiting_tasks(call.tx)):
+        if spec := call.shared.graph(call.tx, dag_id, version).tasks.get(task_id):
+            usage[spec.pool][state] += count * spec.pool_slots
+    return usage
+
+
+def shown_variable(call: Call, key: str) -> VariableRecord:
+    """With its secrets hidden. One that cannot be decrypted is hidden whole, so that it can still be replaced."""
+    sealed = stored_secrets.get(call.tx, "variable", key)
+    if sealed is None:
+        raise secrets.not_found(call.site, "variable", key)
+    try:
+        value = call.shared.sensitivity.hide_in_variable(key, secrets.open_variable(call.site, sealed).value)
+    except UserError:
+        value = HIDDEN
+    return VariableRecord(key, value, sealed.description)
+
+
+def shown_connection(call: Call, conn_id: str) -> ConnectionRecord:
+    """With its secrets hidden."""
+    sealed = stored_secrets.get(call.tx, "connection", conn_id)
+    if sealed is None:
+        raise secrets.not_found(call.site, "connection", conn_id)
+    return call.shared.sensitivity.hide_in_connection(secrets.open_connection(call.site, sealed))
+
+
+def refuse_existing_pool(call: Call, name: str) -> None:
+    if any(pool.name == name for pool in pools.every(call.tx)):
+        raise ConflictError(f"The pool {name!r} already exists.")

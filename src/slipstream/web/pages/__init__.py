@@ -1,0 +1,19 @@
+"""The web UI. Importing a module declares its routes."""
+
+from slipstream.web.pages import (  # noqa: F401
+    account,
+    admin,
+    charts,
+    connections,
+    dag,
+    home,
+    pools,
+    rerun,
+    run,
+    start,
+    task,
+    variables,
+)
+from slipstream.web.pages.base import explain
+
+__all__ = ["explain"]

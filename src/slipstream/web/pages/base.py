@@ -1,0 +1,137 @@
+"""Declaring pages and their forms, and drawing them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from starlette.exceptions import HTTPException
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from slipstream import __version__
+from slipstream.actions.access import Right
+from slipstream.model.errors import UserError
+from slipstream.store.paging import Paging
+from slipstream.web import assets, facts, markup, viewer, wording
+from slipstream.web.call import Call
+from slipstream.web.routing import ROUTES, Failure, Handler, Open, Route, json_response, status_of, text_of
+from slipstream.web.viewer import gettext as _
+
+PAGE_SIZE = 50
+
+
+def page(path: str, needs: Right | Open) -> Callable[[Handler], Handler]:
+    return _declare("GET", path, needs)
+
+
+def action(path: str, needs: Right | Open, **options: Any) -> Callable[[Handler], Handler]:
+    """Where a form is sent. The script sends it, so that after an error the form still holds what was typed."""
+    return _declare("POST", path, needs, **options)
+
+
+def render(call: Call, template: str, *, status: int = 200, **values: Any) -> Response:
+    page = _environment().get_template(f"{template}.html")
+    return HTMLResponse(page.render(call=call, url=call.url, viewer=viewer.current.get(), **values), status)
+
+
+def done(notice: str = "", location: str | None = None) -> Response:
+    """An action's answer. Without `location`, the browser stays where it is."""
+    return json_response({"notice": notice, "location": location})
+
+
+class FieldError(UserError):
+    """The browser puts the cursor at `position` in that field."""
+
+    def __init__(self, message: str, field: str, position: int = 0) -> None:
+        super().__init__(message)
+        self.field, self.position = field, position
+
+
+def parse_json(text: str, field: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        message = _("This is not valid JSON: {problem}, at line {line}, column {column}.")
+        message = message.format(problem=error.msg.removesuffix(" at"), line=error.lineno, column=error.colno)
+        raise FieldError(message, field, error.pos) from None
+    except (ValueError, RecursionError) as error:
+        raise FieldError(str(error), field) from None
+
+
+def pretty_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Pager:
+    paging: Paging
+    total: int
+
+
+def paging_of(call: Call, *order_by: str, size: int = PAGE_SIZE) -> Paging:
+    return Paging(size, call.number("offset", 0), order_by)
+
+
+def sections(call: Call) -> list[tuple[str, str, str, str]]:
+    """The path, name, icon and key of each part of the UI that the user may open."""
+    every = (
+        ("", _("DAGs"), "queue-list", "d", None),
+        ("runs", _("Runs"), "play-circle", "r", None),
+        ("variables", _("Variables"), "variable", "v", Right.CONFIGURE),
+        ("connections", _("Connections"), "link", "c", Right.CONFIGURE),
+        ("pools", _("Pools"), "square-3-stack-3d", "p", Right.READ_SITE),
+        ("users", _("Users"), "users", "u", Right.ADMINISTER),
+        ("audit", _("Audit log"), "clipboard-document-list", "a", Right.ADMINISTER),
+    )
+    return [(path, name, icon, key) for path, name, icon, key, right in every if right is None or call.may(right)]
+
+
+def explain(call: Call, failure: Failure) -> Response:
+    viewer.current.set(viewer.viewer_of(call))
+    status, text = status_of(failure), viewer.translate_sentence(text_of(failure))
+    headers = failure.headers if isinstance(failure, HTTPException) else None
+    if call.request.method == "POST":
+        place = {"field": failure.field, "position": failure.position} if isinstance(failure, FieldError) else {}
+        response = json_response({"error": text, **place}, status)
+    elif status == 401:
+        response = RedirectResponse(call.url("login", next=None if call.here() == call.url() else call.here()), 303)
+    else:
+        response = render(call, "error", status=status, code=status, text=text)
+    response.headers.update(headers or {})
+    return response
+
+
+def _declare(method: str, path: str, needs: Right | Open, **options: Any) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        def with_viewer(call: Call) -> Response:
+            viewer.current.set(viewer.viewer_of(call))  # each request has a context of its own
+            return handler(call)
+
+        ROUTES.append(Route(method, path, needs, with_viewer, explain, **options))
+        return handler
+
+    return register
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent.with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+    )
+    helpers: tuple[Callable[..., object], ...] = (
+        *(wording.when, wording.local, wording.span, wording.size, wording.state_name, wording.reason),
+        *(wording.schedule_in_words, facts.duration, markup.icon, markup.markdown, pretty_json, sections),
+    )
+    environment.filters["segment"] = partial(quote, safe="")
+    environment.globals.update({helper.__name__: helper for helper in helpers})
+    environment.globals.update(_=_, ngettext=viewer.ngettext, Right=Right, assets=assets, version=__version__)
+    return environment

@@ -1,0 +1,84 @@
+"""How the person at the browser wants things shown: language, time zone and theme."""
+
+import re
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from functools import cache
+from pathlib import Path
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from slipstream.model.dates import default_zone
+from slipstream.web.call import Call
+
+LANGUAGES = {"en": "English", "zh-CN": "简体中文"}
+THEMES = ("system", "light", "dark")
+_LONGEST_TRANSLATED = 1000
+
+
+@dataclass(frozen=True)
+class Viewer:
+    call: Call
+    language: str
+    zone: tzinfo
+    theme: str
+
+
+current: ContextVar[Viewer] = ContextVar("viewer")
+
+
+def viewer_of(call: Call) -> Viewer:
+    cookies = call.request.cookies
+    language, theme = cookies.get("slipstream_language", ""), cookies.get("slipstream_theme", "")
+    if language not in LANGUAGES:
+        language = "zh-CN" if call.request.headers.get("accept-language", "").startswith("zh") else "en"
+    try:
+        zone: tzinfo = ZoneInfo(unquote(cookies["slipstream_zone"]))
+    except (KeyError, ValueError, OSError):
+        zone = default_zone(call.site.settings) or UTC
+    return Viewer(call, language, zone, theme if theme in THEMES else "system")
+
+
+def gettext(message: str, /, **values: object) -> str:
+    translated = _catalogue(current.get().language).get(message, message)
+    return translated.format(**values) if values else translated
+
+
+def ngettext(singular: str, plural: str, number: int, /, **values: object) -> str:
+    """The number is `{n}`. Chinese has one form, which is filed under the singular."""
+    translated = _catalogue(current.get().language).get(singular) or (singular if number == 1 else plural)
+    return translated.format(n=f"{number:,}", **values)
+
+
+def translate_sentence(sentence: str) -> str:
+    """For what the engine and the actions say, which arrives as finished English."""
+    language = current.get().language
+    if len(sentence) <= _LONGEST_TRANSLATED:
+        for pattern, translation in _sentence_patterns(language):
+            if match := pattern.fullmatch(sentence):
+                return translation.format(**{name: gettext(text) for name, text in match.groupdict().items()})
+    return _catalogue(language).get(sentence, sentence)
+
+
+@cache
+def _catalogue(language: str) -> dict[str, str]:
+    if language == "en":
+        return {}
+    from babel.messages.pofile import read_po
+
+    with (Path(__file__).with_name("locales") / f"{language}.po").open("rb") as file:
+        return {_first(each.id): _first(each.string) for each in read_po(file) if each.id and each.string}
+
+
+@cache
+def _sentence_patterns(language: str) -> list[tuple[re.Pattern[str], str]]:
+    return [
+        (re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+?)", re.escape(message))), translation)
+        for message, translation in _catalogue(language).items()
+        if "{" in message and message.endswith(".") and not message.startswith("{")
+    ]
+
+
+def _first(forms: str | tuple[str, ...] | list[str]) -> str:
+    return forms if isinstance(forms, str) else forms[0]
