@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from slipstream._facade import extra_paths, paths, provider_paths
+from slipstream._facade import extra_paths, paths, plugin_paths, provider_paths
 from slipstream._facade.paths import AIRFLOW_VERSION, Source
 from slipstream._facade.provider_paths import DROPPED
 from slipstream.model import providers
@@ -52,6 +52,8 @@ class _Alias(ModuleType):
                 return value
         if path in MODULES or path in PACKAGES:
             return importlib.import_module(path)
+        if (offered := plugin_paths.lookup(path)) is not None:
+            return offered
         raise AttributeError(f"Slipstream does not support {path}")
 
 
@@ -102,6 +104,7 @@ def install() -> None:
     """From here on `airflow` is ours in this process, also if a real one is installed."""
     if not isinstance(sys.modules.get("airflow"), _Alias):
         sys.meta_path.insert(0, finder := _Finder())
+        sys.meta_path.append(plugin_paths.PluginFinder())
         spec = finder.find_spec("airflow", None)
         assert spec
         sys.modules["airflow"] = root = importlib.util.module_from_spec(spec)

@@ -6,13 +6,16 @@ import sys
 import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from zlib import crc32
 
+from slipstream.model.dag_folder import is_archive
 from slipstream.model.errors import UserError
 from slipstream.model.providers import why_missing
 from slipstream.model.settings import Settings
+from slipstream.runtime.archives import run_archive
 from slipstream.runtime.sources import SourceLoader, forget_local_listings
-from slipstream.sdk import exceptions, port, scope
+from slipstream.sdk import exceptions, policies, scope
 from slipstream.sdk.dag import DAG
 from slipstream.sdk.exceptions import AirflowDagDuplicatedIdException
 from slipstream.sdk.timeout import timeout
@@ -44,18 +47,15 @@ def extend_import_path(settings: Settings, dags_folder: Path | None = None) -> N
 def load_file(fileloc: str) -> LoadedFile:
     loaded = LoadedFile(fileloc)
     name = f"dag_file_{crc32(fileloc.encode(errors='replace')):08x}_{re.sub(r'[^0-9A-Za-z]', '_', Path(fileloc).stem)}"
-    loader = SourceLoader(name, fileloc)
-    spec = importlib.util.spec_from_file_location(name, fileloc, loader=loader)
-    assert spec
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    seconds = port.settings().number("core", "dagbag_import_timeout")
     outer = scope.dags, scope.groups, scope.registered
     scope.dags, scope.groups, scope.registered = [], [], []
     forget_local_listings()
     try:
+        seconds = policies.import_timeout(fileloc)
         with timeout(seconds, f"Loading the DAG file took more than {seconds:g} s ([core] dagbag_import_timeout)."):
-            loader.exec_module(module)
-        found = [*scope.registered, *(value for value in vars(module).values() if issubclass(type(value), DAG))]
+            modules = run_archive(fileloc, name) if is_archive(fileloc) else [_run_file(fileloc, name)]
+        named = (value for module in modules for value in vars(module).values() if issubclass(type(value), DAG))
+        found = [*scope.registered, *named]
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -71,7 +71,25 @@ def load_file(fileloc: str) -> LoadedFile:
                 f"The DAG id {dag.dag_id!r} is also used at line {first.place.line}."
             )
             loaded.errors.append(scope.blame(twice, dag.place))
+    loaded.dags = {dag_id: dag for dag_id, dag in loaded.dags.items() if _passes_policies(dag, loaded)}
     return loaded
+
+
+def _run_file(fileloc: str, name: str) -> ModuleType:
+    loader = SourceLoader(name, fileloc)
+    spec = importlib.util.spec_from_file_location(name, fileloc, loader=loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+def _passes_policies(dag: DAG, loaded: LoadedFile) -> bool:
+    try:
+        return policies.apply(dag)
+    except Exception as error:
+        loaded.errors.append(scope.blame(error, dag.place))
+        return False
 
 
 def explain(error: BaseException, fileloc: str) -> str:

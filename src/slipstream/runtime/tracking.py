@@ -17,6 +17,7 @@ from slipstream.model.inputs import Input, Stamp, path_stamp
 from slipstream.model.jobs import Footprint
 from slipstream.runtime import libraries, parent
 from slipstream.runtime.sources import INSTALLED, SourceLoader
+from slipstream.sdk import parsing_context
 from slipstream.sdk.dates import days_ago
 
 _CLOCK = frozenset({"now", "utcnow", "today", "time", "time_ns", "localtime", "gmtime", "ctime", "monotonic"})
@@ -151,7 +152,7 @@ class Tracker:
             self._touch(arguments[0] or ".")
         elif event in ("os.putenv", "os.unsetenv"):
             self._changed_setup = True
-        elif event.startswith(_OUTSIDE):
+        elif event.startswith(_OUTSIDE) or event == parsing_context.READ_EVENT:
             self._reaches_out = True
 
     def _touch(self, path: Any, *, writes: bool = False) -> None:

@@ -11,9 +11,10 @@ from slipstream.model.connection import ConnectionRecord
 from slipstream.sdk import port, secrets
 from slipstream.sdk.exceptions import AirflowException, AirflowNotFoundException
 from slipstream.sdk.log import LoggingMixin, hide
+from slipstream.sdk.queryable import Queryable
 
 
-class Connection(LoggingMixin):
+class Connection(LoggingMixin, metaclass=Queryable):
     def __init__(
         self,
         conn_id: str | None = None,

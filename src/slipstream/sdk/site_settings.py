@@ -1,6 +1,5 @@
 """The constants of `airflow.settings`, read when they are asked for."""
 
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -13,14 +12,6 @@ _CONSTANTS: dict[str, Callable[[], Any]] = {
     "LOGGING_LEVEL": lambda: port.settings().text("logging", "logging_level"),
     "TIMEZONE": timezone.default_timezone,
 }
-
-
-def pod_mutation_hook(pod: Any) -> None:
-    """KubernetesPodOperator hands over each pod, for the function of this name in airflow_local_settings.py."""
-    if importlib.util.find_spec("airflow_local_settings"):
-        own = getattr(importlib.import_module("airflow_local_settings"), "pod_mutation_hook", None)
-        if own:
-            own(pod)
 
 
 def __getattr__(name: str) -> Any:

@@ -10,11 +10,12 @@ from slipstream.model.sizes import MAX_VARIABLE_BYTES, check_size
 from slipstream.sdk import port, secrets
 from slipstream.sdk.log import hide
 from slipstream.sdk.notset import NOTSET
+from slipstream.sdk.queryable import Queryable
 
 log = logging.getLogger("airflow.task")
 
 
-class Variable:
+class Variable(metaclass=Queryable):
     def __init__(self, key: str | None = None, val: Any = None, description: str | None = None, value: Any = None):
         self.key, self.description = key, description
         self.val = self.value = value if val is None else val
