@@ -159,6 +159,7 @@ def ssh_server(tmp_path):
         "PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nSubsystem sftp internal-sftp\n"
     )
     extra = {"private_key": (tmp_path / "client").read_text(), "look_for_keys": False}
+    extra["host_key"] = " ".join((tmp_path / "host.pub").read_text().split()[:2])
     with serving([sshd, "-D", "-e", "-f", tmp_path / "sshd_config"], tmp_path / "sshd.log", lambda: accepts(port)):
         yield {"host": LOOPBACK, "port": port, "login": getpass.getuser(), "extra": extra}
 

@@ -1,6 +1,6 @@
 """Callbacks that have template fields."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,10 +42,15 @@ class BaseNotifier(LoggingMixin):
         return environment
 
     def render_template_fields(self, context: Any, jinja_env: jinja2.Environment | None = None) -> None:
-        self._renderer(context, jinja_env).render_fields(self, self.template_fields)
+        self._do_render_template_fields(self, self.template_fields, context, jinja_env, set())
 
     def render_template(self, content: Any, context: Any, jinja_env: jinja2.Environment | None = None) -> Any:
         return self._renderer(context, jinja_env).render(content)
+
+    def _do_render_template_fields(
+        self, parent: Any, template_fields: Iterable[str], context: Any, jinja_env: Any, seen_oids: Any
+    ) -> None:
+        self._renderer(context, jinja_env).render_fields(parent, template_fields)
 
     def _renderer(self, context: Any, given: jinja2.Environment | None) -> Renderer:
         environment = given or self.get_template_env(context.get("dag"))
