@@ -17,6 +17,7 @@ from slipstream.model.records import DagRecord, Interval, VariableRecord
 from slipstream.model.states import DagStatus, TaskState
 from slipstream.store import dags, overview, pools
 from slipstream.store import secrets as stored_secrets
+from slipstream.timetables.ticks import PRESETS
 from slipstream.web.call import Call
 
 
@@ -41,6 +42,7 @@ def next_run(dag: DagRecord, now: datetime) -> Interval | None:
 @lru_cache(maxsize=1024)
 def cron_in_words(expression: str, language: str = "en") -> str:
     """The expression itself where words would mislead: the library misreads seconds, and days joined with weekdays."""
+    expression = PRESETS.get(expression.lower(), expression)
     fields = expression.split()
     if len(fields) != 5 or (fields[2] != "*" and fields[4] != "*"):
         return expression

@@ -169,10 +169,10 @@ def _place(columns: Columns, steps: list[Edge], boxes: dict[int, Box], top: floa
     x: float = _PADDING
     for column in columns:
         width = max(boxes[number].width for number in column)
-        for number in column:
-            boxes[number].x = x
-            if not boxes[number].inside:
-                boxes[number].width = width
+        even = max((boxes[number].width for number in column if not boxes[number].inside), default=0)
+        for box in (boxes[number] for number in column):
+            box.width = box.width if box.inside else even if box.item else width
+            box.x = x + (width - box.width) / 2
         x += width + (_COLUMN_GAP if steps else _ROW_GAP)
     for sweep, neighbours in ((columns, before), (columns[::-1], after), (columns, before)):
         for column in sweep:

@@ -15,6 +15,7 @@ from slipstream.web.call import Call
 LANGUAGES = {"en": "English", "zh-CN": "简体中文"}
 THEMES = ("system", "light", "dark")
 _LONGEST_TRANSLATED = 1000
+_SAID_BY_CORE = "sentence"  # the flag of entries that are matched as patterns, in the order of the file
 
 
 @dataclass(frozen=True)
@@ -63,20 +64,25 @@ def translate_sentence(sentence: str) -> str:
 
 @cache
 def _catalogue(language: str) -> dict[str, str]:
+    return {message: translation for message, translation, _ in _entries(language)}
+
+
+@cache
+def _entries(language: str) -> list[tuple[str, str, set[str]]]:
     if language == "en":
-        return {}
+        return []
     from babel.messages.pofile import read_po
 
     with (Path(__file__).with_name("locales") / f"{language}.po").open("rb") as file:
-        return {_first(each.id): _first(each.string) for each in read_po(file) if each.id and each.string}
+        return [(_first(each.id), _first(each.string), each.flags) for each in read_po(file) if each.id and each.string]
 
 
 @cache
 def _sentence_patterns(language: str) -> list[tuple[re.Pattern[str], str]]:
     return [
         (re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+?)", re.escape(message))), translation)
-        for message, translation in _catalogue(language).items()
-        if "{" in message and message.endswith(".") and not message.startswith("{")
+        for message, translation, flags in _entries(language)
+        if "{" in message and _SAID_BY_CORE in flags
     ]
 
 

@@ -7,7 +7,7 @@ from markupsafe import Markup, escape
 
 from slipstream.model.dag import Cron, Every, Named
 from slipstream.model.records import DagRecord
-from slipstream.timetables.ticks import to_tzinfo
+from slipstream.timetables.ticks import PRESETS, to_tzinfo
 from slipstream.timetables.timetable import effective_schedule, schedule_text
 from slipstream.web import viewer
 from slipstream.web.facts import cron_in_words
@@ -39,7 +39,7 @@ def span(seconds: float | None, units: int = 2) -> str:
     if seconds < 1:
         return _("{n} ms", n=round(max(seconds, 0) * 1000))
     if seconds < 59.95:
-        return _("{n}s", n=f"{round(seconds, 1):g}")
+        return _("{n}s", n=format(round(seconds, 1), "g"))
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
@@ -67,7 +67,7 @@ def reason(text: str | None) -> Markup:
 def schedule_in_words(dag: DagRecord) -> str:
     match schedule := effective_schedule(dag.spec.schedule, dag.rules):
         case Cron():
-            words = cron_in_words(schedule.expression, viewer.current.get().language)
+            words = _cron(PRESETS.get(schedule.expression.lower(), schedule.expression))
             zone = to_tzinfo(schedule.timezone)
             return words if str(zone) == str(viewer.current.get().zone) else f"{words} ({zone})"
         case Every(delta=float() | int() as seconds):
@@ -79,6 +79,12 @@ def schedule_in_words(dag: DagRecord) -> str:
         case Named("continuous"):
             return _("Continuously")
     return schedule_text(schedule, dag.rules)
+
+
+def _cron(expression: str) -> str:
+    if daily := re.fullmatch(r"(\d+) (\d+) \* \* \*", expression):  # the library would say only "At 06:00"
+        return _("Daily at {time}", time=f"{daily[2]:0>2}:{daily[1]:0>2}")
+    return cron_in_words(expression, viewer.current.get().language)
 
 
 def _local_match(match: re.Match[str]) -> str:

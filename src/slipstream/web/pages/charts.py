@@ -64,7 +64,9 @@ def calendar(call: Call) -> Response:
     for each in (start.date() + timedelta(days) for days in range((start.replace(year + 1) - start).days)):
         states = counts[each.isoformat()]
         months[each.month].append((each, outline.summary(states), states))
-    return render_dag(call, "calendar", year=year, months=months)
+    busy = [month for month, days in months.items() if any(state for _day, state, _counts in days)]
+    shown = {month: days for month, days in months.items() if busy and busy[0] <= month <= busy[-1]}
+    return render_dag(call, "calendar", year=year, months=shown)
 
 
 @page("/dags/{dag_id}/durations", Right.READ)

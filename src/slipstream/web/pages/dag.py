@@ -88,7 +88,7 @@ def grid(call: Call) -> Response:
         "grid",
         runs=runs,
         durations=durations,
-        longest=max(durations, default=0) or 1,
+        longest=max(durations, default=0),
         rows=[GridRow(item, _cells(item, columns)) for item in items],
         opened=opened,
         toggle_url=toggle_url,

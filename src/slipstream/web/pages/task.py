@@ -30,7 +30,7 @@ _FARTHEST = 2**62
 def log(call: Call) -> Response:
     instances = history.instances_of(call.tx, [call.run.id], call.path["task_id"])
     if "map_index" not in call.query and any(task.map_index >= 0 for task in instances):
-        return _mapped(call)
+        return _mapped(call, instances)
     return _render(call, "task_log")
 
 
@@ -96,13 +96,10 @@ def _task(call: Call) -> TaskRecord:
     return lookup.find_task(call.tx, call.run, call.path["task_id"], call.number("map_index", -1, -1))
 
 
-def _instances(call: Call) -> list[tuple[TaskRecord, str]]:
-    """Each with its reason."""
-    return [each for each in call.status.of_tasks(call.dag, call.run) if each[0].task_id == call.path["task_id"]]
-
-
-def _reason(call: Call, task: TaskRecord) -> str:
-    return next((why for each, why in _instances(call) if each.map_index == task.map_index), "")
+def _reasons(call: Call) -> dict[int, str]:
+    """By map index."""
+    explained = call.status.of_tasks(call.dag, call.run)
+    return {task.map_index: why for task, why in explained if task.task_id == call.path["task_id"]}
 
 
 def _attempt(call: Call, task: TaskRecord) -> AttemptRecord:
@@ -121,16 +118,16 @@ def _xcom_text(call: Call, task: TaskRecord, key: str) -> str:
     return pretty_json(call.shared.sensitivity.hide({key: json.loads(text)})[key])
 
 
-def _mapped(call: Call) -> Response:
-    instances, paging = sorted(_instances(call), key=lambda each: each[0].map_index), paging_of(call, size=200)
+def _mapped(call: Call, instances: list[TaskRecord]) -> Response:
+    reasons, paging = _reasons(call), paging_of(call, size=200)
     return render(
         call,
         "task_mapped",
         dag=call.dag,
         run=call.run,
         task_id=call.path["task_id"],
-        state=outline.summary(task.state for task, _why in instances),
-        instances=paging.of_list(instances),
+        state=outline.summary(task.state for task in instances),
+        instances=[(task, reasons.get(task.map_index)) for task in paging.of_list(instances)],
         pager=Pager(paging, len(instances)),
     )
 
@@ -148,7 +145,7 @@ def _render(call: Call, template: str, **values: Any) -> Response:
         run=call.run,
         task=task,
         spec=call.graph(call.run).tasks.get(task.task_id),
-        why=task.reason if task.state in FINISHED else _reason(call, task),
+        why=task.reason if task.state in FINISHED else _reasons(call).get(task.map_index),
         tries=tries,
         attempt=_attempt(call, task) if tries else None,
         strip=[(mark, state) for mark, state in strip if state],

@@ -24,7 +24,7 @@ export async function follow() {
         tellTimes(document);
       }
     } catch {
-      notify(app().dataset.offline, { bad: true, seconds: 3 });
+      notify(app().dataset.retrying, { bad: true, seconds: 3 });
     }
     const now = performance.now();
     const pause = now - redrawnAt < 1500 ? BUSY_PAUSE : QUIET_PAUSE;
