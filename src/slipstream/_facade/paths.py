@@ -35,7 +35,7 @@ _BASE_OPERATOR = Source(
 _CHAINS = Source(".edges", "chain chain_linear cross_downstream")
 _LABELS = Source(".edges", "Label EdgeModifier")
 _DAG = Source(".dag", "DAG")
-_DECORATORS = Source(".decorators", "dag task task_group")
+_DECORATORS = Source(".decorators", "dag task task_group setup teardown asset TaskDecoratorCollection")
 _CONNECTION = Source(".connection", "Connection")
 _BASE_HOOK = Source(".connection", "BaseHook")
 _VARIABLE = Source(".variable", "Variable")
@@ -60,20 +60,57 @@ _APPLY_DEFAULTS = Source(".helpers", "apply_defaults")
 _MASKING = Source(".log", "mask_secret should_hide_value_for_key")
 _LITERAL = Source(".templates", "literal LiteralValue")
 _INTERVAL_TIMETABLES = Source(".schedules", "CronDataIntervalTimetable DeltaDataIntervalTimetable")
-_TRIGGER_TIMETABLES = Source(".schedules", "CronTriggerTimetable DeltaTriggerTimetable")
+_TRIGGER_TIMETABLES = Source(".schedules", "CronTriggerTimetable DeltaTriggerTimetable MultipleCronTriggerTimetable")
+_EVENTS_TIMETABLE = Source(".schedules", "EventsTimetable")
+_ASSET_TIMETABLES = Source(
+    ".schedules",
+    "AssetOrTimeSchedule AssetTriggeredTimetable DatasetOrTimeSchedule=AssetOrTimeSchedule "
+    "DatasetTriggeredTimetable=AssetTriggeredTimetable",
+)
+_ASSETS = Source(
+    ".assets",
+    "Asset AssetAlias AssetAll AssetAny AssetRef AssetWatcher BaseAsset Metadata "
+    "Dataset=Asset DatasetAlias=AssetAlias DatasetAll=AssetAll DatasetAny=AssetAny BaseDataset=BaseAsset",
+)
+_DEADLINES = Source(".deadline", "DeadlineAlert DeadlineReference AsyncCallback=Callback SyncCallback=Callback")
+_MAPPED = Source(".mapped", "MappedOperator OperatorPartial")
+_EXTERNAL = Source(".sensors.external_task")
+_TRIGGER_DAG_RUN = Source(
+    ".operators.trigger_dagrun",
+    "TriggerDagRunOperator TriggerDagRunLink DagRunOrder XCOM_RUN_ID XCOM_EXECUTION_DATE_ISO",
+)
+_SUBDAG = Source(".operators.trigger_dagrun", "SubDagOperator SkippedStatePropagationOptions")
 _RETURN_KEY = Source(__name__, "XCOM_RETURN_KEY")
 
 # Each key lists paths under `airflow`; `std.` is short for `providers.standard.`.
 _TABLE: dict[str, tuple[Source, ...]] = {
-    "": (_DAG, _XCOM_ARG, Source(".exceptions", "AirflowException"), Source(".configuration", "conf")),
+    "": (
+        _DAG,
+        Source(".assets", "Asset Dataset=Asset"),
+        _XCOM_ARG,
+        Source(".exceptions", "AirflowException"),
+        Source(".configuration", "conf"),
+    ),
     "sdk": (
         *(_DAG, _BASE_OPERATOR, _BASE_HOOK, _BRANCH, _SKIP, _CHAINS, _LABELS, _DECORATORS, _CONNECTION, _VARIABLE),
-        *(_PARAMS, _XCOM_ARG, _TASK_GROUP, _CONTEXT, _STATES, _RULES, _LITERAL),
+        *(
+            _PARAMS,
+            _XCOM_ARG,
+            _TASK_GROUP,
+            _CONTEXT,
+            _STATES,
+            _RULES,
+            _LITERAL,
+            _ASSETS,
+            _DEADLINES,
+            _EVENTS_TIMETABLE,
+            _ASSET_TIMETABLES,
+        ),
         *(_INTERVAL_TIMETABLES, _TRIGGER_TIMETABLES, Source(".configuration", "conf")),
     ),
     "models": (
         *(_DAG, _BASE_OPERATOR, _CONNECTION, _VARIABLE, _PARAMS, _TASK_INSTANCE, _DAG_RUN, _DAG_BAG, _SKIP),
-        *(_RETURN_KEY, Source(__name__, "ID_LEN")),
+        *(_RETURN_KEY, _MAPPED, Source(__name__, "ID_LEN")),
     ),
     "version": (Source(__name__, "version"),),
     "models.base": (Source(__name__, "ID_LEN"),),
@@ -93,13 +130,38 @@ _TABLE: dict[str, tuple[Source, ...]] = {
     "models.dagbag dag_processing.dagbag": (_DAG_BAG,),
     "models.skipmixin sdk.bases.skipmixin std.utils.skipmixin": (_SKIP,),
     "models.taskmixin": (Source(".edges", "DependencyMixin TaskMixin=DependencyMixin DAGNode=DependencyMixin"),),
-    "decorators sdk.definitions.decorators": (_DECORATORS,),
+    "decorators sdk.definitions.decorators": (_DECORATORS, Source(".decorator_base", "TaskDecorator")),
+    "decorators.base sdk.bases.decorator": (Source(".decorator_base"),),
+    "decorators.python decorators.bash decorators.branch_python decorators.sensor decorators.short_circuit "
+    "std.decorators.python std.decorators.bash std.decorators.branch_python std.decorators.sensor "
+    "std.decorators.short_circuit": (
+        Source(
+            ".decorators",
+            "python_task bash_task branch_task sensor_task short_circuit_task _PythonDecoratedOperator DecoratedSensorOperator",
+        ),
+    ),
+    "sdk.definitions.decorators.task_group sdk.definitions.decorators.setup_teardown decorators.setup_teardown": (
+        Source(".decorators", "task_group setup_task=setup teardown_task=teardown"),
+        Source(".setup_teardown", "context_wrapper=SetupScope"),
+    ),
+    "models.mappedoperator sdk.definitions.mappedoperator": (_MAPPED,),
+    "datasets datasets.metadata assets sdk.definitions.asset sdk.definitions.asset.metadata": (_ASSETS,),
+    "sdk.definitions.asset.decorators": (Source(".decorators", "asset"),),
+    "sdk.definitions.deadline sdk.definitions.callback": (_DEADLINES,),
+    "sensors.external_task sensors.external_task_sensor std.sensors.external_task std.exceptions": (_EXTERNAL,),
+    "sensors operators.sensors": (Source(".sensors.external_task", "ExternalTaskSensor ExternalTaskMarker"),),
+    "operators.trigger_dagrun operators.dagrun_operator std.operators.trigger_dagrun": (_TRIGGER_DAG_RUN,),
+    "operators.subdag operators.subdag_operator": (_SUBDAG,),
+    "std.operators.hitl": (Source(".operators.approval"),),
+    "timetables.events sdk.definitions.timetables.events": (_EVENTS_TIMETABLE,),
+    "timetables.assets timetables.datasets sdk.definitions.timetables.assets": (_ASSET_TIMETABLES,),
+    "timetables._cron": (Source(".schedules", "CronMixin"),),
     "exceptions sdk.exceptions": (Source(".exceptions"),),
     "configuration sdk.configuration": (Source(".configuration"),),
     "settings": (Source(".site_settings"), Source(".configuration", "conf")),
     "macros sdk.execution_time.macros": (Source(".macros"),),
     # Before 1.10's end, operators and hooks could be imported from their packages.
-    "operators": (_BASE_OPERATOR, _PYTHON, _BASH, _EMPTY, _LATEST_ONLY),
+    "operators": (_BASE_OPERATOR, _PYTHON, _BASH, _EMPTY, _LATEST_ONLY, _TRIGGER_DAG_RUN, _SUBDAG),
     "operators.python operators.python_operator std.operators.python": (_PYTHON,),
     "operators.bash operators.bash_operator std.operators.bash": (_BASH,),
     "operators.empty operators.dummy operators.dummy_operator std.operators.empty": (_EMPTY,),
@@ -107,12 +169,21 @@ _TABLE: dict[str, tuple[Source, ...]] = {
     "operators.latest_only operators.latest_only_operator std.operators.latest_only": (_LATEST_ONLY,),
     "hooks hooks.base hooks.base_hook sdk.bases.hook": (_BASE_HOOK,),
     "hooks.subprocess std.hooks.subprocess": (Source(".subprocess_hook"),),
-    "timetables.base": (Source(".schedules", "DataInterval DagRunInfo TimeRestriction"),),
+    "timetables.base": (Source(".schedules", "DataInterval DagRunInfo TimeRestriction Timetable"),),
     "timetables.interval sdk.definitions.timetables.interval": (_INTERVAL_TIMETABLES,),
     "timetables.trigger sdk.definitions.timetables.trigger": (_TRIGGER_TIMETABLES,),
-    "timetables.simple": (Source(".schedules", "NullTimetable OnceTimetable ContinuousTimetable"),),
+    "timetables.simple": (Source(".schedules", "NullTimetable OnceTimetable ContinuousTimetable"), _ASSET_TIMETABLES),
     "utils utils.decorators": (_APPLY_DEFAULTS,),
-    "utils.context sdk.definitions.context sdk.execution_time.context": (_CONTEXT,),
+    "utils.context sdk.definitions.context sdk.execution_time.context": (
+        _CONTEXT,
+        Source(
+            ".assets",
+            "OutletEventAccessors=OutletEvents InletEventsAccessors=InletEvents TriggeringAssetEventsAccessor=TriggeringEvents",
+        ),
+    ),
+    "sdk.execution_time.comms": (
+        Source(".assets", "AssetEventDagRunReferenceResult=AssetEvent AssetEventResult=AssetEvent"),
+    ),
     "utils.dag_cycle_tester": (Source(".dag", "check_cycle test_cycle"),),
     "utils.dates": (Source(".dates"),),
     "utils.edgemodifier sdk.definitions.edges": (_LABELS,),

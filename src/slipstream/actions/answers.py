@@ -8,7 +8,9 @@ from sqlalchemy import Connection
 
 from slipstream.actions import audit
 from slipstream.actions import secrets as secret_actions
+from slipstream.actions.mapped_items import mapped_item
 from slipstream.actions.site import Site
+from slipstream.actions.trigger import write_trigger
 from slipstream.model import requests as ask
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import ConflictError
@@ -16,8 +18,10 @@ from slipstream.model.inputs import Input
 from slipstream.model.jobs import AttemptJob
 from slipstream.model.records import VariableRecord
 from slipstream.model.states import TaskState
-from slipstream.store import runs, secrets, tasks, xcoms
+from slipstream.store import assets, dags, runs, secrets, tasks, xcoms
 from slipstream.store.secrets import Kind, Sealed
+
+_MOST_EVENTS = 10_000
 
 
 class Answers:
@@ -55,13 +59,31 @@ class Answers:
                 self._written.add(("variable", key))
                 with self._writing() as tx:
                     return secret_actions.write_deletion(tx, "variable", key)
-            case ask.PushXCom(run, task_id, key, value):
+            case ask.PushXCom(run, task_id, key, value, map_index):
                 with self._writing() as tx:
-                    xcoms.put(tx, {(run, task_id): {key: value}}, utcnow())
-            case ask.PullXComs(dag_id, run_id, task_ids, key, include_prior):
+                    xcoms.put(tx, {(run, task_id, map_index): {key: value}}, utcnow())
+            case ask.PullXComs(dag_id, run_id):
                 with site.db.read() as tx:
-                    source = runs.by_run_id(tx, dag_id, run_id)
-                    return xcoms.pull(tx, source, task_ids, key, include_prior=include_prior) if source else {}
+                    job = self._attempt
+                    own = job.run if job and (job.run.dag_id, job.run.run_id) == (dag_id, run_id) else None
+                    source = own or runs.by_run_id(tx, dag_id, run_id)
+                    return xcoms.pull(tx, source, request) if source else []
+            case ask.PullItem():
+                with site.db.read() as tx:
+                    return mapped_item(tx, request)
+            case ask.TriggerRun():
+                with self._writing() as tx:
+                    return write_trigger(tx, request, utcnow())
+            case ask.FindRuns():
+                with site.db.read() as tx:
+                    return _find_runs(tx, request)
+            case ask.GetAssetEvents(run, asset):
+                with site.db.read() as tx:
+                    return assets.events(tx, asset, limit=_MOST_EVENTS)[::-1] if run is None else assets.of_run(tx, run)
+            case ask.GetLastScheduled(dag_id):
+                with site.db.read() as tx:
+                    dag = dags.get(tx, dag_id)
+                return dag.last_scheduled if dag else None
             case ask.GetTasks(run):
                 with site.db.read() as tx:
                     return tasks.of_run(tx, run)
@@ -82,9 +104,28 @@ class Answers:
         actor = f"task {job.run.dag_id}.{job.task.task_id}" if job else "a DAG file"
         with audit.acting_as(actor), self._site.action() as tx:
             if job:
-                task = tasks.get(tx, job.run.id, job.task.task_id)
-                if task is None or task.attempt_id != job.id or task.state is not TaskState.RUNNING:
+                task = tasks.get(tx, job.run.id, *job.task.key)
+                if task is None or task.job_id != job.id or task.state is not TaskState.RUNNING:
                     raise ConflictError(
                         "This try no longer counts (its task was cleared or marked), so it may not write."
                     )
             yield tx
+
+
+def _find_runs(tx: Connection, wanted: ask.FindRuns) -> ask.FoundRuns:
+    dag = dags.get(tx, wanted.dag_id)
+    if dag is None:
+        return ask.FoundRuns(None)
+    task_ids = [
+        task.task_id
+        for task in (dags.version_tasks(tx, dag.dag_id, dag.version) if wanted.task_ids != [] else ())
+        if (wanted.task_ids is None or task.task_id in wanted.task_ids)
+        and (wanted.group_id is None or wanted.group_id in task.groups)
+    ]
+    found = [runs.by_date(tx, dag.dag_id, date) for date in wanted.dates or ()]
+    found += [runs.by_run_id(tx, dag.dag_id, run_id) for run_id in wanted.run_ids or ()]
+    if wanted.dates is None and wanted.run_ids is None:
+        found += runs.find(tx, dag.dag_id)
+    return ask.FoundRuns(
+        task_ids, [(run, tasks.named(tx, run.id, wanted.task_ids or task_ids)) for run in found if run]
+    )

@@ -17,7 +17,7 @@ from slipstream.actions.site import Site
 from slipstream.actions.trigger import add_run
 from slipstream.engine.new_runs import checked_conf, timetable_run
 from slipstream.model.clock import utcnow
-from slipstream.model.dag import Cron, Every, Named
+from slipstream.model.dag import Cron, Every, Listed, Named
 from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
 from slipstream.model.records import BackfillOptions, DagRecord, Interval, RunRecord
@@ -58,10 +58,14 @@ def backfill(
     *,
     reprocess: Reprocess = Reprocess.NONE,
     conf: Mapping[str, Any] | None = None,
+    listed: Listed | None = None,
     preview: bool = False,
     now: datetime | None = None,
 ) -> Backfill:
-    """Queue a run for each logical date from `start` to `end`, both included, whose interval has passed."""
+    """Queue a run for each logical date from `start` to `end`, both included, whose interval has passed.
+
+    A user's own timetable is code, which only a child process may run: the caller hands in what it `listed`.
+    """
     now = now or utcnow()
     with site.db.read() as tx:
         dag = find_runnable_dag(tx, dag_id)
@@ -69,7 +73,7 @@ def backfill(
     if options.backwards and graph.looks_at_past:
         raise UserError(f"DAG {dag_id!r} cannot be backfilled backwards: it has tasks with depends_on_past.")
     conf_text = checked_conf(dag.spec, conf)
-    intervals = _intervals(dag, start, end, now)  # slow for a long range, so no lock is held
+    intervals = _intervals(dag, start, end, now, listed)  # slow for a long range, so no lock is held
     with site.db.read() if preview else site.action() as tx:
         plan = _plan(tx, dag_id, intervals, reprocess)
         if preview:
@@ -102,17 +106,21 @@ def backfill(
     return Backfill(backfill_id, plan)
 
 
-def _intervals(dag: DagRecord, start: datetime, end: datetime, now: datetime) -> list[Interval]:
+def _intervals(dag: DagRecord, start: datetime, end: datetime, now: datetime, listed: Listed | None) -> list[Interval]:
     if end < start:
         raise UserError(f"The backfill ends ({end.isoformat()}) before it starts ({start.isoformat()}).")
     schedule = effective_schedule(dag.spec.schedule, dag.rules)
-    if not isinstance(schedule, Cron | Every) and schedule != Named("once"):
+    if not isinstance(schedule, Cron | Every | Listed) and schedule != Named("once"):
         raise UserError(f"DAG {dag.dag_id!r} has no schedule to backfill. Use `slipstream dags trigger` with a date.")
-    timetable = timetable_for(schedule, dag.rules)
+    if isinstance(schedule, Listed) and schedule.custom and listed is None:
+        raise UserError(
+            f"DAG {dag.dag_id!r} has a timetable of its own. Backfill it with `slipstream backfill create`."
+        )
+    timetable = timetable_for(listed or schedule, dag.rules)
     found = list(islice(timetable.between(start, min(end, now)), MAX_BACKFILL_RUNS + 1))
     if len(found) > MAX_BACKFILL_RUNS:
         raise UserError(f"That range has more than {MAX_BACKFILL_RUNS:,} runs. Backfill it in parts.")
-    if found := [interval for interval in found if interval.end <= now]:
+    if found := [interval for interval in found if interval.due <= now]:
         return found
     raise UserError(
         f"DAG {dag.dag_id!r} has no run that is due with a logical date from {start.isoformat()} to {end.isoformat()}."

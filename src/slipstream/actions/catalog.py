@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from slipstream.model.assets import refs_in
 from slipstream.model.dag import ParsedDag
 from slipstream.model.inputs import Input, path_stamp
 from slipstream.model.jobs import Footprint, ParseResult
@@ -14,7 +15,7 @@ from slipstream.model.records import DagRecord
 from slipstream.model.rules import choose_rules
 from slipstream.model.settings import Settings
 from slipstream.model.states import DagStatus
-from slipstream.store import dags, inbox, secrets
+from slipstream.store import assets, dags, inbox, secrets
 from slipstream.store.dags import FileRecord
 
 
@@ -71,6 +72,8 @@ def _store_dag(
     tx: Connection, settings: Settings, fileloc: str, parsed: ParsedDag, old: DagRecord | None, now: datetime
 ) -> None:
     spec = parsed.spec
+    if old and [each.digest for each in old.spec.watchers] == [each.digest for each in spec.watchers]:
+        spec = replace(spec, watchers=old.spec.watchers)  # encrypting the same arguments gives other text each time
     rules = choose_rules(settings, spec, fileloc, old.pinned_era if old else None)
     new = DagRecord(spec.dag_id, fileloc, spec, parsed.version, rules, paused=spec.paused_at_creation)
     if old:
@@ -78,6 +81,9 @@ def _store_dag(
     if new != old:
         dags.put(tx, new)
         dags.add_version(tx, parsed, now)
+        if old is None or (old.version, old.spec.assets) != (new.version, spec.assets):
+            produced = ((task.task_id, ref) for task in parsed.tasks for ref in task.outlets)
+            assets.set_uses(tx, spec.dag_id, [*produced, *((None, ref) for ref in refs_in(spec.assets))])
         inbox.post(tx, DagChanged(spec.dag_id))
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from slipstream.engine.graph import Graph
 from slipstream.model.errors import ConflictError, NotFoundError
-from slipstream.model.records import AttemptRecord, BackfillOptions, DagRecord, RunRecord, TaskRecord
+from slipstream.model.records import AttemptRecord, BackfillOptions, DagRecord, RunRecord, TaskKey, TaskRecord
 from slipstream.model.states import RUN_FINISHED, DagStatus, RunState
 from slipstream.store import dags, runs, tasks
 
@@ -45,7 +45,8 @@ def find_task(tx: Connection, run: RunRecord, task_id: str, map_index: int = -1)
     if task_id not in known:
         raise NotFoundError(f"task in run {run.run_id} named", task_id, known)
     if known[task_id].map_index != map_index:
-        raise NotFoundError(f"instance of {task_id} with the map index", str(map_index))
+        hint = "The task is mapped, so name one of its instances." if map_index < 0 else ""
+        raise NotFoundError(f"instance of {task_id} with the map index", str(map_index), hint=hint)
     return known[task_id]
 
 
@@ -70,14 +71,15 @@ def backfill_of(tx: Connection, run: RunRecord) -> BackfillOptions | None:
     return runs.backfill_options(tx, run.backfill_id) if run.backfill_id else None
 
 
-def tasks_of(tx: Connection, run: RunRecord, *, store_new: bool = False) -> dict[str, TaskRecord]:
+def tasks_of(tx: Connection, run: RunRecord, *, store_new: bool = False) -> dict[TaskKey, TaskRecord]:
     """A run's tasks. Their rows are written when it starts, so for a queued run some may not be stored yet."""
-    stored = {task.task_id: task for task in tasks.of_run(tx, run.id)}
+    stored = {task.key: task for task in tasks.of_run(tx, run.id)}
     if run.state is not RunState.QUEUED and (stored or run.state in RUN_FINISHED):
         return stored
     dag = find_dag(tx, run.dag_id)
     expected = graph_of(tx, dag).tasks_for(run, dag.spec, backfill_of(tx, run))
-    new = [TaskRecord(run.id, spec.task_id, max_tries=spec.retries) for spec in expected if spec.task_id not in stored]
+    present = {task_id for task_id, _ in stored}
+    new = [TaskRecord(run.id, spec.task_id, max_tries=spec.retries) for spec in expected if spec.task_id not in present]
     if store_new:
         tasks.add(tx, new)
-    return stored | {task.task_id: task for task in new}
+    return stored | {task.key: task for task in new}

@@ -1,8 +1,9 @@
 """Clearing and marking. Each action can be previewed: it then returns what it would touch, and changes nothing."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from datetime import datetime
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
@@ -11,8 +12,10 @@ from slipstream.actions.lookup import find_dag, find_run, graph_of, tasks_of
 from slipstream.actions.site import Site
 from slipstream.engine.graph import Graph
 from slipstream.model.clock import utcnow
+from slipstream.model.dates import parse_date
+from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
-from slipstream.model.records import RunRecord, TaskRecord
+from slipstream.model.records import UNMAPPED, RunRecord, TaskKey, TaskRecord
 from slipstream.model.states import FAILED, FINISHED, RUN_FINISHED, RunState, TaskState
 from slipstream.store import inbox, runs, tasks
 
@@ -29,6 +32,9 @@ class Selection:
     start: datetime | None = None
     end: datetime | None = None
     states: Collection[TaskState | None] | None = None  # None: any
+    map_indexes: Collection[int] | None = (
+        None  # only these instances of `task_ids`, and those that follow them by index
+    )
 
 
 @dataclass(frozen=True)
@@ -36,20 +42,53 @@ class Touched:
     run_id: str
     task_id: str
     state: TaskState | None  # before the action
-    map_index: int = -1
+    map_index: int = UNMAPPED
+    dag_id: str = ""
 
 
 def clear(site: Site, selection: Selection, *, preview: bool = False, now: datetime | None = None) -> list[Touched]:
     """Make tasks run again, each with a fresh allowance of retries. Running ones are stopped first."""
-    touched = []
     with site.db.read() if preview else site.action() as tx:
+        return write_clear(tx, selection, preview=preview, now=now or utcnow())
+
+
+def write_clear(tx: Connection, selection: Selection, *, preview: bool, now: datetime) -> list[Touched]:
+    touched: dict[Touched, None] = {}
+    pending, seen = [selection], set()
+    while pending:
+        selection = pending.pop()
         graph = graph_of(tx, find_dag(tx, selection.dag_id))
-        for run, _, chosen in _select(tx, selection, graph, store_new=not preview):
-            touched += _touched(run, chosen)
-            if not preview:
-                clear_tasks(tx, run, chosen, graph, now or utcnow())
-                audit.record(tx, "clear", run.dag_id, run.run_id, _names(chosen))
-    return touched
+        if selection.task_ids is not None:
+            related = graph.relatives(selection.task_ids, upstream=selection.upstream, downstream=selection.downstream)
+            if extra := graph.with_setups_and_teardowns(related) - related:
+                pending.append(replace(selection, task_ids=extra, upstream=False, downstream=False, map_indexes=None))
+        for run, _, found in _select(tx, selection, graph, store_new=not preview):
+            if chosen := [task for task in found if task.address not in seen]:
+                seen.update(task.address for task in chosen)
+                touched |= dict.fromkeys(_touched(run, chosen))
+                pending += _elsewhere(tx, selection, run, chosen, graph)
+                if not preview:
+                    clear_tasks(tx, run, chosen, graph, now)
+                    audit.record(tx, "clear", run.dag_id, run.run_id, _names(chosen))
+    return list(touched)
+
+
+def _elsewhere(
+    tx: Connection, selection: Selection, run: RunRecord, chosen: list[TaskRecord], graph: Graph
+) -> Iterator[Selection]:
+    """What is cleared in other DAGs along with these tasks: their SubDAGs, and what their ExternalTaskMarkers name."""
+    for task in chosen:
+        operator = graph.tasks[task.task_id].operator
+        subdag = f"{run.dag_id}.{task.task_id}"
+        if operator == "SubDagOperator" and runs.by_run_id(tx, subdag, run.run_id):
+            yield Selection(subdag, run_id=run.run_id, states=selection.states)
+        elif operator == "ExternalTaskMarker" and (selection.downstream or selection.task_ids is None):
+            for attempt in tasks.attempts_of(tx, run.id, *task.key)[-1:]:
+                named = attempt.rendered or {}
+                with suppress(KeyError, UserError):
+                    date = parse_date(named["logical_date"], UTC)
+                    dag_id = find_dag(tx, named["external_dag_id"]).dag_id
+                    yield Selection(dag_id, [named["external_task_id"]], downstream=True, start=date, end=date)
 
 
 def clear_tasks(tx: Connection, run: RunRecord, chosen: list[TaskRecord], graph: Graph, now: datetime) -> None:
@@ -57,7 +96,7 @@ def clear_tasks(tx: Connection, run: RunRecord, chosen: list[TaskRecord], graph:
         spec = graph.tasks.get(task.task_id)
         task.max_tries = task.try_number + (spec.retries if spec else 0)
         _set(task, None, None, None)
-        task.started_at = None
+        task.started_at = task.length = None
     tasks.save(tx, chosen)
     _reopen(tx, run, now)
 
@@ -74,7 +113,8 @@ def mark_tasks(
             marked = [task for task in chosen if task.state is not state]
             chosen_ids = {task.task_id for task in chosen}
             below = graph.relatives((task.task_id for task in marked), downstream=True) - chosen_ids
-            freed = [task for task_id, task in every.items() if task_id in below and task.state in FAILED]
+            freed = [task for task in every.values() if task.task_id in below and task.state in FAILED]
+            freed = [task for task in freed if _index_is_wanted(task, selection, graph)]
             freed = [] if state is TaskState.FAILED else freed
             touched += _touched(run, marked + freed)
             if marked and not preview:
@@ -112,7 +152,7 @@ def mark_run(
 
 def _select(
     tx: Connection, selection: Selection, graph: Graph, *, store_new: bool
-) -> Iterator[tuple[RunRecord, dict[str, TaskRecord], list[TaskRecord]]]:
+) -> Iterator[tuple[RunRecord, dict[TaskKey, TaskRecord], list[TaskRecord]]]:
     """Each run that has a selected task, oldest first, with all its tasks and the selected ones."""
     wanted = selection.task_ids
     if wanted is not None:
@@ -121,13 +161,21 @@ def _select(
         every = tasks_of(tx, run, store_new=store_new)
         chosen = [
             task
-            for task_id, task in every.items()
+            for (task_id, _), task in every.items()
             if (wanted is None or task_id in wanted)
             and (selection.states is None or task.state in selection.states)
             and task_id in graph.tasks  # one that the DAG no longer has could not run again
+            and _index_is_wanted(task, selection, graph)
         ]
         if chosen:
-            yield run, every, sorted(chosen, key=lambda task: graph.position[task.task_id])
+            yield run, every, sorted(chosen, key=lambda task: (graph.position[task.task_id], task.map_index))
+
+
+def _index_is_wanted(task: TaskRecord, selection: Selection, graph: Graph) -> bool:
+    if selection.map_indexes is None or task.map_index in selection.map_indexes or task.map_index == UNMAPPED:
+        return True
+    named = graph.tasks.keys() & set(selection.task_ids or graph.tasks)
+    return not any(task.task_id == each or graph.by_index(each, task.task_id) for each in named)
 
 
 def _select_runs(tx: Connection, selection: Selection) -> list[RunRecord]:
@@ -145,13 +193,13 @@ def _names(chosen: list[TaskRecord]) -> str:
 
 
 def _touched(run: RunRecord, chosen: list[TaskRecord]) -> list[Touched]:
-    return [Touched(run.run_id, task.task_id, task.state, task.map_index) for task in chosen]
+    return [Touched(run.run_id, task.task_id, task.state, task.map_index, run.dag_id) for task in chosen]
 
 
 def _set(task: TaskRecord, state: TaskState | None, reason: str | None, ended_at: datetime | None) -> None:
     """Without its attempt id, whatever a running attempt writes from here on is refused."""
     task.state, task.reason, task.ended_at = state, reason, ended_at
-    task.attempt_id = task.retry_at = task.skips = None
+    task.attempt_id = task.retry_at = task.skips = task.wait = None
 
 
 def _reopen(tx: Connection, run: RunRecord, now: datetime) -> None:

@@ -64,17 +64,17 @@ class Site:
     def scheduler_alive(self) -> bool:
         return self._ring(b"")
 
-    def claim_scheduler_role(self) -> int:
+    def claim_role(self, role: str) -> int:
         """Returns a descriptor. The role is held until that is closed, or the process ends in whatever way."""
         self.run_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(self.run_folder / "scheduler.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        lock = os.open(self.run_folder / f"{role}.lock", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             holder = os.read(lock, 32).decode()
             os.close(lock)
             raise ConflictError(
-                f"A scheduler (process {holder}) is already running on {self.db.path}, and a SQLite database takes "
+                f"A {role} (process {holder}) is already running on {self.db.path}, and a SQLite database takes "
                 "only one. Stop it first, or use another AIRFLOW_HOME."
             ) from None
         os.ftruncate(lock, 0)
@@ -92,7 +92,7 @@ class Site:
 
     def reset(self) -> None:
         """Delete everything that is stored. Logs stay."""
-        role = self.claim_scheduler_role()
+        role = self.claim_role("scheduler")
         try:
             self.db.create_file()
             with self.db.write() as tx:

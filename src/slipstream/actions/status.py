@@ -9,11 +9,12 @@ from slipstream.actions.lookup import backfill_of, graph_of, tasks_of
 from slipstream.actions.site import Site
 from slipstream.engine import waiting
 from slipstream.engine.new_runs import upcoming
+from slipstream.model.assets import unmet
 from slipstream.model.clock import utcnow
 from slipstream.model.records import DagRecord, RunRecord, TaskRecord
 from slipstream.model.rules import era_mismatch
 from slipstream.model.states import FINISHED, RUN_FINISHED
-from slipstream.store import runs
+from slipstream.store import assets, runs
 
 
 class Status:
@@ -28,7 +29,8 @@ class Status:
         return waiting.why_held(dag, scheduler_alive=self._alive)
 
     def of_dag(self, dag: DagRecord) -> str:
-        return waiting.why_no_new_run(dag, self.now, self.held(dag))
+        awaited = unmet(dag.spec.assets, assets.pending(self._tx, dag.dag_id)) if dag.spec.assets else None
+        return waiting.why_no_new_run(dag, self.now, self.held(dag), awaited)
 
     def warnings(self, dag: DagRecord) -> list[str]:
         found = (era_mismatch(dag.spec, dag.rules), waiting.why_never_due(dag, self.now), *dag.spec.warnings)
@@ -36,7 +38,7 @@ class Status:
 
     def overdue_runs(self, dag: DagRecord, most: int) -> int:
         """How many runs are owed, counting no further than `most`."""
-        return sum(interval.end <= self.now for interval in islice(upcoming(dag, self.now), most))
+        return sum(interval.due <= self.now for interval in islice(upcoming(dag, self.now), most))
 
     def of_run(self, dag: DagRecord, run: RunRecord) -> str:
         backfill = None if run.state in RUN_FINISHED else backfill_of(self._tx, run)
@@ -47,8 +49,12 @@ class Status:
         """In the order in which the file defines them."""
         graph, tasks = graph_of(self._tx, run), tasks_of(self._tx, run)
         run_reason = self.of_run(dag, run)
-        ordered = sorted(tasks.values(), key=lambda task: graph.position.get(task.task_id, len(graph.position)))
-        return [(task, waiting.why_task(task, tasks, graph, run_reason)) for task in ordered]
+        ordered = sorted(
+            tasks.values(), key=lambda task: (graph.position.get(task.task_id, len(graph.position)), task.map_index)
+        )
+        unfinished = {task.task_id for task in ordered if task.state not in FINISHED}
+        unfinished |= graph.tasks.keys() - {task.task_id for task in ordered}
+        return [(task, waiting.why_task(task, unfinished, graph, run_reason)) for task in ordered]
 
     def of_backfill(self, dag: DagRecord, backfill_id: int) -> str:
         """What its foremost run is doing."""

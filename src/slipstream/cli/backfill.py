@@ -60,7 +60,17 @@ def create(
     """Queue a run for each logical date in a range, for the scheduler to run."""
     site, chosen = session.fresh_site(dag_id), BackfillOptions(max_active_runs, run_backwards)
     reprocess = Reprocess(reprocess_behavior)
-    made = action.backfill(site, dag_id, start, end, chosen, reprocess=reprocess, conf=conf, preview=dry_run)
+    made = action.backfill(
+        site,
+        dag_id,
+        start,
+        end,
+        chosen,
+        reprocess=reprocess,
+        conf=conf,
+        listed=session.listed_runs(site, dag_id, start, end),
+        preview=dry_run,
+    )
     _show_plan(made, form)
     with site.db.read() as tx:
         if not dry_run and (held := Status(site, tx).held(find_dag(tx, dag_id))):
@@ -121,7 +131,15 @@ def dags_backfill(
             mark_success=flags["mark_success"],
         )
         made = action.backfill(
-            site, each, start, end or start, chosen, reprocess=reprocess, conf=conf, preview=flags["dry_run"]
+            site,
+            each,
+            start,
+            end or start,
+            chosen,
+            reprocess=reprocess,
+            conf=conf,
+            listed=session.listed_runs(site, each, start, end or start),
+            preview=flags["dry_run"],
         )
         if made.id is None:
             _show_plan(made, "table")

@@ -209,7 +209,7 @@ def next_execution(dag_id: str, number: int, table: bool, field: str, subdir: Pa
             "logical_date": run.start,
             "data_interval.start": run.start,
             "data_interval.end": run.end,
-            "run_after": run.end,
+            "run_after": run.due,
         }
         for run in islice(upcoming(dag, utcnow()), number)
     ]
@@ -298,7 +298,7 @@ def _describe(dag: DagRecord) -> dict[str, Any]:
         "is_active": dag.status is DagStatus.ACTIVE,
         "has_import_errors": dag.status is DagStatus.BROKEN,
         "status": dag.status,
-        "schedule": schedule_text(spec.schedule, dag.rules),
+        "schedule": schedule_text(spec.schedule, dag.rules, spec.assets),
         "timezone": spec.timezone,
         "start_date": spec.window.start,
         "end_date": spec.window.end,
@@ -315,7 +315,7 @@ def _outlook(dag: DagRecord, status: Status) -> dict[str, Any]:
     following = next(upcoming(dag, status.now), None)
     return {
         "next_dagrun": following and following.start,
-        "next_dagrun_create_after": following and following.end,
+        "next_dagrun_create_after": following and following.due,
         "waiting_for": status.of_dag(dag),
         "warnings": status.warnings(dag),
     }
@@ -330,6 +330,7 @@ def _run_row(run: RunRecord) -> dict[str, Any]:
         "run_after": run.run_after,
         "logical_date": run.logical_date or "",
         "execution_date": run.logical_date or "",
+        "missed_deadlines": run.missed,
         "start_date": run.started_at or "",
         "end_date": run.ended_at or "",
     }

@@ -78,7 +78,9 @@ start_date = click.option("-s", "--start-date", "start", type=date, help="The ea
 end_date = click.option("-e", "--end-date", "end", type=date, help="The latest logical date.")
 conf = click.option("-c", "--conf", type=json_object, metavar="JSON", help="The run's conf.")
 stored_subdir = ignored("-S", "--subdir", flag=False)  # for commands that work on what is stored
-map_index = ignored("--map-index", flag=False)
+map_index = click.option(
+    "--map-index", type=click.IntRange(-1, 2**31 - 1), default=-1, help="The instance of a mapped task."
+)
 
 
 def dag_ids(pattern: str, known: Iterable[str]) -> list[str]:

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -14,6 +15,7 @@ from slipstream.actions.site import Site
 from slipstream.cli import options
 from slipstream.cli.output import note, progress
 from slipstream.model.clock import utcnow
+from slipstream.model.dag import Listed
 from slipstream.model.dag_folder import DagFolder
 from slipstream.model.errors import UserError
 from slipstream.model.jobs import ParseResult
@@ -76,6 +78,23 @@ def newest_run(tx: Connection, dag_id: str) -> RunRecord:
     if found := runs.newest(tx, dag_id, 1):
         return found[0]
     raise UserError(f"DAG {dag_id!r} has no runs yet.")
+
+
+def listed_runs(site: Site, dag_id: str, start: datetime, end: datetime) -> Listed | None:
+    """For a backfill: what a DAG's own timetable says about a span. None if it has no timetable of its own."""
+    from slipstream.worker.refresh import parse_files
+
+    with site.db.read() as tx:
+        dag = find_dag(tx, dag_id)
+    if not (isinstance(dag.spec.schedule, Listed) and dag.spec.schedule.custom):
+        return None
+    use_dags_folder(site.dags_folder)
+    results: list[ParseResult] = []
+    parse_files(site, [dag.fileloc], results.append, (start, end))
+    for parsed in results[0].dags:
+        if parsed.spec.dag_id == dag_id and isinstance(parsed.spec.schedule, Listed):
+            return parsed.spec.schedule
+    raise UserError(results[0].error or f"{dag.fileloc} no longer defines DAG {dag_id!r}.")
 
 
 def import_root(site: Site, place: Path) -> Path:

@@ -19,12 +19,15 @@ from slipstream.cli.testing import tasks_render, tasks_test
 from slipstream.engine.graph import Graph
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.jobs import log_path
-from slipstream.model.states import FAILED, TaskState
+from slipstream.model.states import FAILED, PARKED, TaskState
 from slipstream.store import dags
 
 _MOST_PREVIEWED = 50
 _FOLLOW_SECONDS = 0.2
 _upstream = click.option("-u", "--upstream", is_flag=True, help="Also the tasks before them.")
+_map_indexes = click.option(
+    "--map-index", "map_indexes", type=int, multiple=True, help="Only these instances of mapped tasks."
+)
 _downstream = click.option("-d", "--downstream", is_flag=True, help="Also the tasks after them.")
 
 
@@ -55,10 +58,10 @@ def list_tasks(dag_id: str, tree: bool, form: str | None, subdir: Path | None) -
 @click.argument("date_or_run_id")
 @options.stored_subdir
 @options.map_index
-def state(dag_id: str, task_id: str, date_or_run_id: str) -> None:
+def state(dag_id: str, task_id: str, date_or_run_id: str, map_index: int) -> None:
     """Print a task's state in one run."""
     with session.site_with_history(dag_id).db.read() as tx:
-        click.echo(str(find_task(tx, session.named_run(tx, dag_id, date_or_run_id), task_id).state))
+        click.echo(str(find_task(tx, session.named_run(tx, dag_id, date_or_run_id), task_id, map_index).state))
 
 
 @tasks.command("states-for-dag-run")
@@ -71,6 +74,7 @@ def states_for_dag_run(dag_id: str, date_or_run_id: str, form: str) -> None:
     with site.db.read() as tx:
         run = session.named_run(tx, dag_id, date_or_run_id)
         found = Status(site, tx).of_tasks(find_dag(tx, dag_id), run)
+    mapped = any(task.map_index >= 0 for task, _ in found)
     rows = [
         {
             "dag_id": dag_id,
@@ -82,10 +86,11 @@ def states_for_dag_run(dag_id: str, date_or_run_id: str, form: str) -> None:
             "start_date": task.started_at or "",
             "end_date": task.ended_at or "",
             "reason": reason,
+            **({"map_index": "" if task.map_index < 0 else str(task.map_index)} if mapped else {}),
         }
         for task, reason in found
     ]
-    columns = ("task_id", "state", "try_number", "start_date", "end_date", "reason")
+    columns = ("task_id", *["map_index"] * mapped, "state", "try_number", "start_date", "end_date", "reason")
     show(rows, form, table_columns=columns, empty=run.reason or "The run has no tasks.")
 
 
@@ -93,6 +98,7 @@ def states_for_dag_run(dag_id: str, date_or_run_id: str, form: str) -> None:
 @click.argument("dag_id")
 @click.option("-t", "--task-regex", type=options.regex, metavar="REGEX", help="Only the tasks whose id it is found in.")
 @click.option("--run-id", help="Only this run.")
+@_map_indexes
 @options.start_date
 @options.end_date
 @_upstream
@@ -109,6 +115,7 @@ def clear(
     dag_id: str,
     task_regex: re.Pattern[str] | None,
     run_id: str | None,
+    map_indexes: tuple[int, ...],
     start: datetime | None,
     end: datetime | None,
     upstream: bool,
@@ -128,7 +135,18 @@ def clear(
     if task_regex:
         task_ids = options.matching(task_regex, {name for graph in graphs.values() for name in graph.tasks}, "task")
     selections = [
-        Selection(each, task_ids, upstream, downstream, run_id, start=start, end=end, states=states) for each in dag_ids
+        Selection(
+            each,
+            task_ids,
+            upstream,
+            downstream,
+            run_id,
+            start=start,
+            end=end,
+            states=states,
+            map_indexes=map_indexes or None,
+        )
+        for each in dag_ids
     ]
     _carry_out(
         "Clear",
@@ -147,17 +165,34 @@ def clear(
 @click.argument("new_state", metavar="STATE", type=click.Choice(["success", "failed", "skipped"], case_sensitive=False))
 @_upstream
 @_downstream
+@_map_indexes
 @click.option("--past", is_flag=True, help="Also in earlier runs.")
 @click.option("--future", is_flag=True, help="Also in later runs.")
 @options.yes
-def mark(dag_id: str, task_id: str, date_or_run_id: str, new_state: str, yes: bool, **reach: bool) -> None:
+def mark(
+    dag_id: str,
+    task_id: str,
+    date_or_run_id: str,
+    new_state: str,
+    yes: bool,
+    map_indexes: tuple[int, ...],
+    **reach: bool,
+) -> None:
     """Set a task to success, failed or skipped. If it is running, it is stopped."""
     site = session.site_with_history(dag_id)
     with site.db.read() as tx:
         run = session.named_run(tx, dag_id, date_or_run_id)
-        find_task(tx, run, task_id)
+        if task_id not in (known := graph_of(tx, run).tasks):
+            raise NotFoundError(f"task in run {run.run_id} named", task_id, known)
     selection = Selection(
-        dag_id, [task_id], reach["upstream"], reach["downstream"], run.run_id, reach["past"], reach["future"]
+        dag_id,
+        [task_id],
+        reach["upstream"],
+        reach["downstream"],
+        run.run_id,
+        reach["past"],
+        reach["future"],
+        map_indexes=map_indexes or None,
     )
     _carry_out(
         "Change", lambda preview: rerun.mark_tasks(site, selection, TaskState(new_state), preview=preview), yes=yes
@@ -171,17 +206,19 @@ def mark(dag_id: str, task_id: str, date_or_run_id: str, new_state: str, yes: bo
 @click.option("-n", "--try-number", type=click.IntRange(1), help="The latest try, unless given.")
 @click.option("-f", "--follow", is_flag=True, help="Go on printing until the try ends.")
 @options.map_index
-def logs(dag_id: str, task_id: str, date_or_run_id: str | None, try_number: int | None, follow: bool) -> None:
+def logs(
+    dag_id: str, task_id: str, date_or_run_id: str | None, try_number: int | None, follow: bool, map_index: int
+) -> None:
     """Print the log of a task. The run is the newest, unless given."""
     site = session.site_with_history(dag_id)
     with site.db.read() as tx:
         run = session.named_run(tx, dag_id, date_or_run_id) if date_or_run_id else session.newest_run(tx, dag_id)
-        find_task(tx, run, task_id)
+        task = find_task(tx, run, task_id, map_index)
         try:
-            attempt = find_attempt(tx, run, task_id, try_number)
+            attempt = find_attempt(tx, run, task_id, try_number, map_index)
         except NotFoundError as error:
-            reasons = {task.task_id: why for task, why in Status(site, tx).of_tasks(find_dag(tx, dag_id), run)}
-            raise UserError(f"{error} {reasons[task_id]}".strip()) from None
+            reasons = {each.key: why for each, why in Status(site, tx).of_tasks(find_dag(tx, dag_id), run)}
+            raise UserError(f"{error} {reasons[task.key]}".strip()) from None
     path, position = log_path(site.log_folder, attempt.id), 0
     while True:
         if path.exists():
@@ -193,17 +230,22 @@ def logs(dag_id: str, task_id: str, date_or_run_id: str | None, try_number: int 
             sys.stdout.buffer.flush()
         elif attempt.ended_at:
             raise UserError(f"The log of that try, {path}, is gone. {attempt.reason or ''}".strip())
-        if attempt.ended_at or not follow:
+        if (attempt.ended_at and not (attempt.state in PARKED and task.wait)) or not follow:
             return
         time.sleep(_FOLLOW_SECONDS)
         with site.db.read() as tx:
-            attempt = find_attempt(tx, run, task_id, attempt.try_number)
+            attempt = find_attempt(tx, run, task_id, attempt.try_number, map_index)
+            task = find_task(tx, run, task_id, map_index)
 
 
 def _carry_out(verb: str, action: Callable[[bool], list[Touched]], *, yes: bool) -> None:
     """`action` is told whether it is only a preview."""
     if not yes and (preview := action(True)):
-        show([vars(each) for each in preview[:_MOST_PREVIEWED]], "table")
+        show(
+            [vars(each) for each in preview[:_MOST_PREVIEWED]],
+            "table",
+            table_columns=("dag_id", "run_id", "task_id", "map_index", "state"),
+        )
         if len(preview) > _MOST_PREVIEWED:
             note(f"… and {len(preview) - _MOST_PREVIEWED:,} more")
         confirm(f"{verb} {count(len(preview), 'task instance')}?", yes=False)

@@ -68,10 +68,11 @@ def tasks_test(
     dry_run: bool,
     post_mortem: bool,
     subdir: Path | None,
+    map_index: int,
 ) -> None:
     """Run one task here and now, whatever it depends on, storing nothing. Exits 1 if it fails."""
     os.environ.update({"AIRFLOW_TEST_MODE": "True", **{name: str(value) for name, value in (env_vars or {}).items()}})
-    bench, run = _open(dag_id, subdir, date_or_run_id)
+    bench, run = _open(dag_id, subdir, date_or_run_id, map_index)
     if dry_run:
         _print_fields(bench.render(task_id, run, task_params))
     else:
@@ -84,14 +85,14 @@ def tasks_test(
 @click.argument("date_or_run_id", required=False)
 @options.subdir
 @options.map_index
-def tasks_render(dag_id: str, task_id: str, date_or_run_id: str | None, subdir: Path | None) -> None:
+def tasks_render(dag_id: str, task_id: str, date_or_run_id: str | None, subdir: Path | None, map_index: int) -> None:
     """Print a task's template fields as they would be rendered, with secrets hidden."""
-    bench, run = _open(dag_id, subdir, date_or_run_id)
+    bench, run = _open(dag_id, subdir, date_or_run_id, map_index)
     _print_fields(bench.render(task_id, run, None))
 
 
 def _open(
-    dag_id: str, place: Path | None, date_or_run_id: str | None
+    dag_id: str, place: Path | None, date_or_run_id: str | None, map_index: int = -1
 ) -> "tuple[Workbench, RunRecord | datetime | None]":
     """The DAG, loaded here; and the stored run that was named, or else the date."""
     from slipstream.local.workbench import Workbench
@@ -111,7 +112,7 @@ def _open(
                 if (run := options.date_if_one(date_or_run_id)) is None:
                     raise
     session.use_dags_folder(session.import_root(site, (place or Path(dag.fileloc)).absolute()))
-    return Workbench(dag), run
+    return Workbench(dag, map_index), run
 
 
 def _print_fields(fields: dict[str, str]) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from slipstream.engine.graph import Graph
 from slipstream.engine.run import ActiveRun
+from slipstream.model.dag import Listed
 from slipstream.model.records import BackfillOptions, DagRecord, Interval, RunRecord
 from slipstream.model.states import DagStatus
 from slipstream.timetables.timetable import timetable_for
@@ -31,6 +32,19 @@ class Calendar:
         paused = self.dag.paused and not (backfill and backfill.runs_while_paused)
         return paused or self.file_unread or self.dag.status is not DagStatus.ACTIVE
 
+    @property
+    def room_for_new_runs(self) -> int:
+        return 0 if self.holds() else self._room(None) - len(self._lanes.get(None, ()))
+
+    @property
+    def list_is_used_up(self) -> bool:
+        """A user's own timetable must be asked for more runs."""
+        schedule = self.dag.spec.schedule
+        return isinstance(schedule, Listed) and schedule.custom and schedule.runs[-1:] == (self.dag.last_scheduled,)
+
+    def unfinished(self, run_id: int) -> RunRecord | None:
+        return self.running[run_id].record if run_id in self.running else self._queued.get(run_id)
+
     def enqueue(self, run: RunRecord) -> None:
         backfill = self._backfills.get(run.backfill_id)
         self._queued[run.id] = run
@@ -47,18 +61,16 @@ class Calendar:
     def take_due(self, now: datetime, most: int) -> tuple[list[Interval], datetime | None]:
         """The scheduled runs to create now, and when to ask again (None: after the next change)."""
         due: list[Interval] = []
-        if self.holds():
-            return due, None
         dag, spec = self.dag, self.dag.spec
-        room = self._room(None) - len(self._lanes.get(None, ()))
+        room = self.room_for_new_runs
         while len(due) < room:
             following = self._timetable.following(
                 dag.last_scheduled, spec.window, catchup=dag.rules.catchup(spec), now=now
             )
             if following is None:
                 break
-            if following.end > now or len(due) == most:
-                return due, following.end
+            if following.due > now or len(due) == most:
+                return due, following.due
             due.append(following)
             dag.last_scheduled = following
         return due, None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from slipstream.engine.node import sources_of
 from slipstream.model.dag import DagSpec, TaskSpec
 from slipstream.model.records import BackfillOptions, RunRecord
 
@@ -14,7 +15,24 @@ class Graph:
         for task in self.tasks.values():
             for child in task.downstream:
                 self.upstream[child].append(task.task_id)
+        # Besides its parents, a task waits for its setups and for the tasks whose results it is mapped over.
+        self.also_waiting_for: dict[str, list[str]] = {}
+        for task in self.tasks.values():
+            for other in (*task.setups, *(sources_of(task.length) if task.length else ())):
+                self.also_waiting_for.setdefault(other, []).append(task.task_id)
         self.looks_at_past = any(task.depends_on_past for task in self.tasks.values())
+
+    def by_index(self, parent: str, child: str) -> bool:
+        """Whether each instance of the child follows only the parent's instance of the same index."""
+        group = self.tasks[child].mapped_group
+        return group is not None and group == self.tasks[parent].mapped_group
+
+    def with_setups_and_teardowns(self, task_ids: set[str]) -> set[str]:
+        """What has to run again if these tasks do."""
+        chosen = [self.tasks[task_id] for task_id in task_ids if task_id in self.tasks]
+        setups = {name for task in chosen for name in (*task.setups, *[task.task_id] * task.is_setup)}
+        children = (child for setup in setups for child in self.tasks[setup].downstream)
+        return task_ids | setups | {child for child in children if self.tasks[child].is_teardown}
 
     def relatives(self, task_ids: Iterable[str], *, upstream: bool = False, downstream: bool = False) -> set[str]:
         """The tasks themselves, with their ancestors or descendants as asked."""

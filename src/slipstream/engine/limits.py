@@ -65,9 +65,13 @@ class Limits(Generic[Item]):
         if self._cancelled > self._waiting + 1000:
             self._sweep()
 
+    @property
+    def can_admit(self) -> bool:
+        return bool(self._ready) and (self._parallelism <= 0 or self._running < self._parallelism)
+
     def admit(self) -> Iterator[Ticket[Item]]:
         """Yield, best first, each ticket that fits. The caller calls `take` for it before asking for the next."""
-        while self._ready and (self._parallelism <= 0 or self._running < self._parallelism):
+        while self.can_admit:
             ticket = heapq.heappop(self._ready)
             came_from = ticket.parked_on
             if not ticket.cancelled and not self._park(ticket):
@@ -76,13 +80,13 @@ class Limits(Generic[Item]):
             if came_from:  # the gate may have room for the next in line
                 self._wake(came_from.gate, came_from.amount)
 
-    def take(self, claims: Iterable[Claim]) -> None:
-        self._running += 1
+    def take(self, claims: Iterable[Claim], *, process: bool = True) -> None:
+        self._running += process
         for claim in claims:
             self._used[claim.gate] += claim.amount
 
-    def release(self, claims: Iterable[Claim]) -> None:
-        self._running -= 1
+    def release(self, claims: Iterable[Claim], *, process: bool = True) -> None:
+        self._running -= process
         for gate, amount, _ in claims:
             self._used[gate] -= amount
             if not self._used[gate]:

@@ -1,10 +1,11 @@
 """The ids and dates of new runs. The store gives each its number."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from slipstream.model.assets import AssetEvent
 from slipstream.model.dag import DagSpec
 from slipstream.model.errors import UserError
 from slipstream.model.params import schema_violation
@@ -16,9 +17,9 @@ from slipstream.timetables.timetable import timetable_for
 
 
 def timetable_run(dag: DagRecord, run_type: RunType, interval: Interval, now: datetime, conf: str = "{}") -> RunRecord:
-    named_after = interval.start if dag.rules.run_ids_name_logical_date else interval.end
-    run_id = f"{run_type}__{named_after.isoformat()}"
-    return _run(dag, run_id, run_type, interval.start, interval, interval.end, now, conf)
+    named_after = interval.start if dag.rules.run_ids_name_logical_date else interval.due
+    run_id = interval.run_id or f"{run_type}__{named_after.isoformat()}"
+    return _run(dag, run_id, run_type, interval.start, interval, interval.due, now, conf)
 
 
 def manual_run(dag: DagRecord, now: datetime, run_id: str | None, date: datetime | None, conf: str) -> RunRecord:
@@ -32,6 +33,18 @@ def manual_run(dag: DagRecord, now: datetime, run_id: str | None, date: datetime
         raise UserError(f"The schedule of DAG {dag.dag_id!r} has no interval before {run_after.isoformat()}.") from None
     run_id = run_id or f"{RunType.MANUAL}__{run_after.isoformat()}"
     return _run(dag, run_id, RunType.MANUAL, date, interval, run_after, now, conf)
+
+
+def asset_run(dag: DagRecord, events: Sequence[AssetEvent], now: datetime) -> RunRecord:
+    """Under Airflow 2 rules it is dated by its last event, and covers the intervals of the runs that made them."""
+    last = max(event.at for event in events)
+    if not dag.rules.asset_runs_are_dated:
+        run_id = f"{RunType.ASSET_TRIGGERED}__{last.isoformat()}_{events[-1].id}"
+        return _run(dag, run_id, RunType.ASSET_TRIGGERED, None, None, last, now, "{}")
+    start = min(event.interval_start or event.at for event in events)
+    interval = Interval(start, max(event.interval_end or event.at for event in events))
+    run_id = f"{RunType.DATASET_TRIGGERED}__{last.isoformat()}"
+    return _run(dag, run_id, RunType.DATASET_TRIGGERED, last, interval, last, now, "{}")
 
 
 def checked_conf(spec: DagSpec, conf: Mapping[str, Any] | None) -> str:

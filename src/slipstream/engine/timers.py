@@ -17,8 +17,10 @@ class Timers(Generic[Key]):
         self._heap: list[tuple[datetime, int, Key]] = []
         self._order = count()
 
-    def set(self, key: Key, when: datetime) -> None:
-        if self._times.get(key) != when:
+    def set(self, key: Key, when: datetime | None) -> None:
+        if when is None:
+            self.cancel(key)
+        elif self._times.get(key) != when:
             self._times[key] = when
             heapq.heappush(self._heap, (when, next(self._order), key))
             if len(self._heap) > 2 * len(self._times) + 64:

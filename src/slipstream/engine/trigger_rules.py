@@ -5,7 +5,7 @@ A verdict, once given, is the one that any order of the remaining outcomes would
 
 from dataclasses import dataclass
 
-from slipstream.model.states import TaskState, TriggerRule
+from slipstream.model.states import FINISHED, TaskState, TriggerRule
 
 READY = TaskState.SCHEDULED
 SKIP = TaskState.SKIPPED
@@ -22,14 +22,23 @@ class Tally:
     failed: int = 0
     upstream_failed: int = 0
 
-    def count(self, state: TaskState) -> None:
+    def count(self, state: TaskState) -> bool:
+        """A pending parent has ended. Returns whether any verdict could differ now."""
         self.pending -= 1
-        if state is not TaskState.REMOVED:
-            setattr(self, state.value, getattr(self, state.value) + 1)
+        if state is TaskState.REMOVED:
+            return not self.pending
+        before = getattr(self, state.value)
+        setattr(self, state.value, before + 1)
+        return not (before and self.pending)
+
+    def include(self, state: TaskState | None) -> None:
+        self.pending += 1
+        if state is not None and state in FINISHED:
+            self.count(state)
 
 
-def verdict(rule: TriggerRule, tally: Tally) -> TaskState | None:
-    """READY, SKIP or FAIL; None while it is too early to say."""
+def verdict(rule: TriggerRule, tally: Tally, setups: Tally | None = None) -> TaskState | None:
+    """READY, SKIP or FAIL; None while it is too early to say. `setups` are the parents that are setup tasks."""
     success, skipped, failed = tally.success, tally.skipped, tally.failed + tally.upstream_failed
     done = not tally.pending
     if rule is TriggerRule.ALWAYS or (done and not (success or skipped or failed)):
@@ -46,6 +55,8 @@ def verdict(rule: TriggerRule, tally: Tally) -> TaskState | None:
             early = SKIP if success or failed else None
         case TriggerRule.ALL_DONE_MIN_ONE_SUCCESS:
             early, final = SKIP if skipped else None, READY if success else FAIL
+        case TriggerRule.ALL_DONE_SETUP_SUCCESS if setups and not setups.success:
+            final = FAIL if setups.failed or setups.upstream_failed else SKIP if setups.skipped else READY
         case TriggerRule.ONE_SUCCESS:
             early, final = READY if success else None, FAIL if failed else SKIP
         case TriggerRule.ONE_FAILED:

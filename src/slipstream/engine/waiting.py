@@ -1,13 +1,15 @@
 """Why a DAG, a run or a task is not moving, in a sentence, from what is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Container
 from datetime import datetime
 
 from slipstream.engine.graph import Graph
 from slipstream.engine.new_runs import upcoming
+from slipstream.engine.node import sources_of
+from slipstream.model.assets import Condition, in_words
 from slipstream.model.dag import Named
 from slipstream.model.records import BackfillOptions, DagRecord, RunRecord, TaskRecord
-from slipstream.model.states import FINISHED, RUN_FINISHED, DagStatus, RunState, TaskState
+from slipstream.model.states import FINISHED, PARKED, RUN_FINISHED, DagStatus, RunState, TaskState
 from slipstream.timetables.timetable import effective_schedule
 
 NO_SCHEDULER = "No scheduler is running. Start one with `slipstream standalone`."
@@ -28,7 +30,7 @@ def why_never_due(dag: DagRecord, now: datetime) -> str | None:
     """Set for a DAG that looks scheduled, but whose first run recedes as fast as it is approached."""
     following = next(upcoming(dag, now), None)
     start = dag.spec.window.start
-    if dag.spec.start_moves and following and start and following.end > now and following.start >= start:
+    if dag.spec.start_moves and following and start and following.due > now and following.start >= start:
         return (
             "It will never come due: its start_date is computed from the current time, so its next run moves away "
             "each time the file is read. Give it a fixed start_date."
@@ -36,7 +38,13 @@ def why_never_due(dag: DagRecord, now: datetime) -> str | None:
     return None
 
 
-def why_no_new_run(dag: DagRecord, now: datetime, held: str | None) -> str:
+def why_no_new_run(dag: DagRecord, now: datetime, held: str | None, awaited: Condition | None = None) -> str:
+    """`awaited` is the part of its condition on assets that is not met yet."""
+    if dag.spec.parent_dag:
+        return held or f"It is a SubDAG, and runs when its task in {dag.spec.parent_dag} does."
+    if dag.spec.assets and dag.spec.schedule == Named("never"):
+        full = f"Its assets have been updated, and it waits for runs to end: max_active_runs is {dag.spec.max_active_runs}."
+        return held or (f"It waits for an update of {in_words(awaited)}." if awaited else full)
     if effective_schedule(dag.spec.schedule, dag.rules) == Named("never"):
         return held or "It has no schedule, and runs only when triggered."
     following = next(upcoming(dag, now), None)
@@ -44,8 +52,8 @@ def why_no_new_run(dag: DagRecord, now: datetime, held: str | None) -> str:
         return held or "Its schedule has no more runs."
     if reason := why_never_due(dag, now) or held:
         return reason
-    if following.end > now:
-        return f"The next run starts at {following.end.isoformat()}, with logical date {following.start.isoformat()}."
+    if following.due > now:
+        return f"The next run starts at {following.due.isoformat()}, with logical date {following.start.isoformat()}."
     return f"The next run is due, and waits for others to end: max_active_runs is {dag.spec.max_active_runs}."
 
 
@@ -60,16 +68,23 @@ def why_run(run: RunRecord, dag: DagRecord, now: datetime, held: str | None, bac
     return f"Waits for other runs to end: max_active_runs is {limit}."
 
 
-def why_task(task: TaskRecord, tasks: Mapping[str, TaskRecord], graph: Graph, run_reason: str) -> str:
-    """`run_reason` is what `why_run` says of its run."""
+def why_task(task: TaskRecord, unfinished: Container[str], graph: Graph, run_reason: str) -> str:
+    """`unfinished` are the ids of its run's unfinished tasks, and `run_reason` is what `why_run` says of that run."""
     if task.state in FINISHED or task.state is TaskState.RUNNING:
         return task.reason or ""
     if task.retry_at:
         return f"The next try is at {task.retry_at.isoformat(timespec='seconds')}. {task.reason or ''}".strip()
+    if task.state in PARKED and task.wait and not task.wait.ended:
+        until = (
+            f" At the latest it goes on at {task.wait.until.isoformat(timespec='seconds')}." if task.wait.until else ""
+        )
+        return f"{task.reason}{until}"
     if reason := run_reason or task.reason:
         return reason
     parents = graph.upstream.get(task.task_id, [])
-    pending = [parent for parent in parents if parent not in tasks or tasks[parent].state not in FINISHED]
+    spec = graph.tasks.get(task.task_id)
+    others = (*spec.setups, *(sources_of(spec.length) if spec.length else ())) if spec else ()
+    pending = [name for name in dict.fromkeys((*parents, *others)) if name in unfinished]
     if not pending:
         return "It is about to start."
     more = f" and {len(pending) - 3} more" if len(pending) > 3 else ""

@@ -4,13 +4,17 @@ Variables and Connections are the installation's. The run and its XComs live in 
 a scheduled run's date nor change what a real run stored.
 """
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from slipstream.model import requests
 from slipstream.model.connection import ConnectionRecord
 from slipstream.model.masking import Masker
-from slipstream.model.records import TaskRecord
+from slipstream.model.records import TaskKey, TaskRecord
+from slipstream.model.requests import Pulled
 from slipstream.model.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,8 +32,8 @@ class LocalPort:
         self.variables: dict[str, str] = {}  # these two take precedence over the stored ones
         self.connections: dict[str, ConnectionRecord] = {}
         self.run: tuple[str, str] | None = None  # the DAG id and run id of the run in memory
-        self.tasks: dict[str, TaskRecord] = {}
-        self.xcoms: dict[tuple[str, str], str] = {}  # by task id and key, oldest first
+        self.tasks: dict[TaskKey, TaskRecord] = {}
+        self.xcoms: dict[tuple[TaskKey, str], str] = {}  # by task and key, oldest first
         self._site: Site | None = None
 
     def ask(self, request: requests.Request[Any]) -> Any:
@@ -42,19 +46,24 @@ class LocalPort:
                 return self.variables[key]
             case requests.GetConnection(conn_id) if conn_id in self.connections:
                 return self.connections[conn_id]
-            case requests.PushXCom(_, task_id, key, value):
-                self.push(task_id, key, value)
+            case requests.PushXCom(_, task_id, key, value, map_index):
+                self.push((task_id, map_index), key, value)
             case requests.GetTasks(run) if run == UNSTORED_RUN:
                 return list(self.tasks.values())
             case requests.PullXComs():
                 return self._pull(request)
+            case requests.PullItem(run) if run == UNSTORED_RUN:
+                pass
+            case requests.AwaitMove(_, seconds):  # no scheduler tells this process, so it looks again and again
+                time.sleep(seconds)
+                return True
             case _:
                 return self._ask_installation(request)
         return None
 
-    def push(self, task_id: str, key: str, value: str) -> None:
-        self.xcoms.pop((task_id, key), None)
-        self.xcoms[task_id, key] = value
+    def push(self, task: TaskKey, key: str, value: str) -> None:
+        self.xcoms.pop((task, key), None)
+        self.xcoms[task, key] = value
 
     def close(self) -> None:
         if self._site:
@@ -76,16 +85,20 @@ class LocalPort:
         if connections_file:
             self.connections |= {each.conn_id: each for each in files.read_connections(Path(connections_file))}
 
-    def _pull(self, request: requests.PullXComs) -> dict[str, str]:
-        found: dict[str, str] = {}
-        if self.run in (None, (request.dag_id, request.run_id)):
-            for (task_id, key), value in reversed(self.xcoms.items()):
-                if request.key in (None, key) and (request.task_ids is None or task_id in request.task_ids):
-                    found.setdefault(task_id, value)
-        if found and (request.task_ids is None or len(found) == len(request.task_ids)):
-            return found
-        stored: dict[str, str] = self._ask_installation(request) or {}
-        return stored | found
+    def _pull(self, request: requests.PullXComs) -> list[Pulled]:
+        in_memory = self.run in (None, (request.dag_id, request.run_id))
+        found = [
+            Pulled(*task, value)
+            for (task, key), value in reversed(self.xcoms.items() if in_memory else {}.items())
+            if request.key in (None, key) and (request.map_indexes is None or task[1] in request.map_indexes)
+        ]
+        if request.task_ids is None:
+            return found[:1] or self._ask_installation(request) or []
+        here = {each.task_id for each in found}
+        if missing := [task_id for task_id in request.task_ids if task_id not in here]:
+            found += self._ask_installation(replace(request, task_ids=missing)) or []
+        found.sort(key=lambda each: each.map_index)
+        return [each for task_id in request.task_ids for each in found if each.task_id == task_id]
 
     def _ask_installation(self, request: requests.Request[Any]) -> Any:
         """Reading creates no database: under pytest there may be no home folder, and none should appear."""

@@ -1,8 +1,10 @@
 """A whole run in this process, decided by the same engine as a real one."""
 
+import asyncio
 import copy
 import os
 import re
+import time
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
@@ -15,12 +17,15 @@ from slipstream.engine.new_runs import checked_conf, manual_run
 from slipstream.local.port import LocalPort
 from slipstream.model.clock import utcnow
 from slipstream.model.dag import Named, ParsedDag, Window
-from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome
+from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, TriggerJob
 from slipstream.model.records import DagRecord, PoolRecord, RunRecord
 from slipstream.model.states import RUN_FINISHED, RunState
-from slipstream.runtime.attempt import Progress, instance_for, log, run_attempt, run_callback
+from slipstream.model.waits import Wait, Wakening
+from slipstream.runtime.attempt import Progress, instance_for, run_attempt
+from slipstream.runtime.callbacks import log, run_callback
 from slipstream.runtime.describe import describe
 from slipstream.runtime.logs import log_to_stdout
+from slipstream.runtime.triggers import first_wakening
 from slipstream.sdk.dag import DAG
 from slipstream.sdk.dagrun import DagRun
 
@@ -49,7 +54,16 @@ def rehearse(
     parsed = describe(dag)
     run = unstored_run(dag, parsed, date, conf)
     port.run, port.tasks, port.xcoms = (run.dag_id, run.run_id), {}, {}
-    spec = replace(parsed.spec, schedule=Named("never"), window=Window(), task_windows={}, max_active_tasks=1)
+    spec = replace(
+        parsed.spec,
+        schedule=Named("never"),
+        window=Window(),
+        task_windows={},
+        max_active_tasks=1,
+        deadlines=(),
+        assets=None,
+        announces_start=False,
+    )
     graph = Graph(
         replace(
             task,
@@ -60,15 +74,20 @@ def rehearse(
         )
         for task in parsed.tasks
     )
-    engine = Engine(parallelism=1, max_retry_delay=0)
+    engine = Engine(parallelism=1, max_retry_delay=0, max_map_length=port.settings.integer("core", "max_map_length"))
     engine.put_pools(PoolRecord(task.pool, -1) for task in parsed.tasks)
     engine.put_dag(DagRecord(dag.dag_id, dag.fileloc, spec, parsed.version, dag.rules, paused=False), graph)
     engine.put_run(run, [], None)
     while run.state not in RUN_FINISHED:
         decided = engine.advance(utcnow())
-        port.tasks |= {task.task_id: task for task in decided.new_tasks}
+        port.tasks |= {task.key: task for task in decided.new_tasks.values()}
+        for task in decided.dropped_tasks:
+            del port.tasks[task.key]
         for _, job in decided.started:
-            engine.attempt_ended(run_here(port, dag, job, Progress()), utcnow())
+            outcome = run_here(port, dag, job, Progress())
+            if outcome.wait:
+                outcome.wait.ended = sit_out(outcome.wait, job)
+            engine.attempt_ended(outcome, utcnow())
         for callback in decided.callbacks:
             run_callback(dag, CallbackJob(callback.id, dag.fileloc, dag.rules, run, None, callback))
     log.info("Run %s of %s ended as %s. %s", run.run_id, run.dag_id, run.state, run.reason or "")
@@ -78,7 +97,8 @@ def rehearse(
 def run_here(port: LocalPort, dag: DAG, job: AttemptJob, progress: Progress) -> Outcome:
     task_id, environment = job.task.task_id, dict(os.environ)
     log.info("Task %s, try %d", task_id, job.task.try_number)
-    port.xcoms = {name: value for name, value in port.xcoms.items() if name[0] != task_id}
+    if not job.task.leg:
+        port.xcoms = {name: value for name, value in port.xcoms.items() if name[0] != job.task.key}
     ti = instance_for(dag, job)
     ti.task = copy.copy(ti.task)  # rendering replaces its fields, and the DAG may be run again
     ti.test_mode = True
@@ -88,9 +108,23 @@ def run_here(port: LocalPort, dag: DAG, job: AttemptJob, progress: Progress) -> 
         for name in [name for name in os.environ if name.startswith("AIRFLOW_CTX_") and name not in environment]:
             del os.environ[name]
     for key, value in outcome.xcoms.items():
-        port.push(task_id, key, value)
+        port.push(job.task.key, key, value)
     log.info("Task %s ended as %s. %s", task_id, outcome.state, outcome.reason or "")
     return outcome
+
+
+def sit_out(wait: Wait, job: AttemptJob) -> Wakening:
+    """Wait here for what the scheduler would wait for. It tells this process nothing, and nobody can be asked here."""
+    seconds = max((wait.until - utcnow()).total_seconds(), 0) if wait.until else None
+    if wait.trigger:
+        trigger = first_wakening(TriggerJob(job.id, wait.trigger, job.run, job.task))
+        try:
+            return asyncio.run(asyncio.wait_for(trigger, seconds))
+        except TimeoutError:
+            return wait.at_time
+    if not wait.approval:
+        time.sleep(min(seconds or 0, 1) if wait.topics else seconds or 0)
+    return wait.at_time
 
 
 def _matches(pattern: str | re.Pattern[str] | None, task_id: str) -> bool:

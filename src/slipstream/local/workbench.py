@@ -9,24 +9,27 @@ from datetime import datetime
 from typing import Any, TextIO
 
 from slipstream import _facade
+from slipstream.engine.node import sources_of
 from slipstream.local.port import UNSTORED_RUN, LocalPort
-from slipstream.local.rehearsal import rehearse, run_here, unstored_run
+from slipstream.local.rehearsal import rehearse, run_here, sit_out, unstored_run
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.jobs import AttemptJob
 from slipstream.model.masking import Masker
-from slipstream.model.records import DagRecord, RunRecord, TaskRecord
+from slipstream.model.records import UNMAPPED, DagRecord, RunRecord, TaskRecord
 from slipstream.model.states import RunState, TaskState
 from slipstream.runtime.attempt import Progress, instance_for
-from slipstream.runtime.describe import describe
+from slipstream.runtime.describe import describe, with_subdags
 from slipstream.runtime.loading import explain, extend_import_path, load_file
 from slipstream.runtime.logs import log_to_stdout
 from slipstream.runtime.sources import load_local_modules_from_source
 from slipstream.sdk import port
+from slipstream.sdk.xcom_arg import items_of
 
 
 class Workbench:
-    def __init__(self, stored: DagRecord) -> None:
+    def __init__(self, stored: DagRecord, map_index: int = UNMAPPED) -> None:
+        self._map_index = map_index
         self._port = LocalPort()
         _facade.install()
         port.install(self._port)
@@ -35,6 +38,7 @@ class Workbench:
         extend_import_path(self._port.settings)
         load_local_modules_from_source()
         loaded = load_file(stored.fileloc)
+        loaded.dags = with_subdags(loaded.dags)
         if stored.dag_id not in loaded.dags:
             raise UserError(loaded.error or f"{stored.fileloc} does not define DAG {stored.dag_id!r} in this shell.")
         self._dag = loaded.dags[stored.dag_id]
@@ -43,7 +47,7 @@ class Workbench:
 
     @property
     def states(self) -> dict[str, TaskState | None]:
-        return {task_id: task.state for task_id, task in self._port.tasks.items()}
+        return {task.task_id: task.state for task in self._port.tasks.values()}
 
     def run_dag(
         self, date: datetime | None, conf: Mapping[str, Any] | None, passed_over: re.Pattern[str] | None
@@ -54,7 +58,11 @@ class Workbench:
         self, task_id: str, run: RunRecord | datetime | None, params: Mapping[str, Any] | None, *, post_mortem: bool
     ) -> TaskState:
         progress = Progress(failed=lambda error: pdb.post_mortem(error.__traceback__) if post_mortem else None)
-        return run_here(self._port, self._dag, self._job(task_id, run, params), progress).state
+        job = self._job(task_id, run, params)
+        while wait := (outcome := run_here(self._port, self._dag, job, progress)).wait:
+            wait.ended = sit_out(wait, job)
+            job.task.wait, job.task.leg = wait, job.task.leg + 1
+        return outcome.state
 
     def render(
         self, task_id: str, run: RunRecord | datetime | None, params: Mapping[str, Any] | None
@@ -76,8 +84,20 @@ class Workbench:
         if not isinstance(run, RunRecord):
             run = unstored_run(dag, self.parsed, run, params)
         spec = next(task for task in self.parsed.tasks if task.task_id == task_id)
-        record = TaskRecord(UNSTORED_RUN, task_id, TaskState.RUNNING, try_number=1, started_at=utcnow())
-        return AttemptJob("", dag.fileloc, dag.rules, run, record, spec.priority, spec.pool, utcnow())
+        record = TaskRecord(
+            UNSTORED_RUN, task_id, TaskState.RUNNING, try_number=1, started_at=utcnow(), map_index=self._map_index
+        )
+        job = AttemptJob("", dag.fileloc, dag.rules, run, record, spec.priority, spec.pool, utcnow())
+        if spec.length and self._map_index < 0:
+            raise UserError(f"Task {task_id!r} is mapped. Name an instance with --map-index.")
+        context = {"ti": instance_for(dag, job)}
+        for source in sources_of(spec.length) if spec.length else ():
+            if not (result := dag.task_dict[source].output.resolve(context)):
+                raise UserError(
+                    f"Task {task_id!r} is mapped over the result of {source}. Name a run in which that has one."
+                )
+            job.lengths[source] = len(items_of(result))
+        return job
 
 
 class _Hiding(io.FileIO):

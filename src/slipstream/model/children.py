@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct
 
-from slipstream.model.jobs import Footprint, Job, Outcome, ParseResult
+from slipstream.model.jobs import AttemptJob, CallbackJob, Footprint, Outcome, ParseJob, Report
 from slipstream.model.requests import AnyRequest
 
 WORKER_MARK = "SLIPSTREAM_WORKER"  # in the environment of all that a worker starts: its id and its session
@@ -18,6 +18,15 @@ class Share(Struct, tag=True):
     """Run this DAG file, then serve as a parent whose children need not run it again."""
 
     fileloc: str
+
+
+class RunTriggers(Struct, tag=True):
+    """Fetch triggers, and run them until killed."""
+
+
+class TriggerLog(Struct, tag=True):
+    id: str
+    text: str
 
 
 class Reply(Struct):
@@ -68,5 +77,5 @@ class Decided(Struct, tag=True):
     outcome: Outcome
 
 
-Assignment = Job | Preload | Share
-FromChild = AnyRequest | Prepared | Forked | Exited | Executing | Rendered | Subgroup | Decided | Outcome | ParseResult
+Assignment = AttemptJob | CallbackJob | ParseJob | Preload | Share | RunTriggers
+FromChild = AnyRequest | Prepared | Forked | Exited | Executing | Rendered | Subgroup | Decided | TriggerLog | Report

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from slipstream.model.assets import AssetRef, AssetUpdate, Condition
 from slipstream.model.states import TriggerRule
 
 DEFAULT_POOL = "default_pool"
@@ -14,11 +15,25 @@ Zone = str | int  # an IANA name, or seconds east of UTC
 Delta = float | dict[str, int]  # seconds, or the fields of a relativedelta
 
 
+class Interval(Struct, frozen=True, omit_defaults=True):
+    """A run's data interval. Its logical date is the start, and unless `run_after` says otherwise it is due at the end."""
+
+    start: datetime
+    end: datetime
+    run_after: datetime | None = None
+    run_id: str | None = None  # if a custom timetable names its runs
+
+    @property
+    def due(self) -> datetime:
+        return self.run_after or self.end
+
+
 class Cron(Struct, frozen=True, tag="cron", omit_defaults=True):
     expression: str
     timezone: Zone = "UTC"
     data_intervals: bool | None = None  # None leaves it to the DAG's rules
     lookback: Delta = 0.0  # how far back from its tick a run reaches, when there are no data intervals
+    also: tuple[str, ...] = ()  # further expressions, whose ticks count too
 
 
 class Every(Struct, frozen=True, tag="every", omit_defaults=True):
@@ -31,7 +46,46 @@ class Named(Struct, frozen=True, tag="named"):
     name: Literal["once", "continuous", "never", "omitted"]
 
 
-Schedule = Cron | Every | Named
+class Listed(Struct, frozen=True, tag="listed", omit_defaults=True):
+    """Runs given one by one: all those of an EventsTimetable, or the next few of a user's own timetable."""
+
+    summary: str
+    runs: tuple[Interval, ...]
+    custom: bool = False  # the list begins after the last scheduled run, and each parse continues it
+    manual_runs_take_last: bool = False
+
+
+Schedule = Cron | Every | Named | Listed
+
+
+class Length(Struct, frozen=True, omit_defaults=True):
+    """How many instances a mapped task has: a count, the length of a task's result, or a combination of such."""
+
+    count: int = 0
+    task_id: str | None = None
+    combine: Literal["product", "sum", "min", "max"] | None = None
+    parts: tuple["Length", ...] = ()
+
+
+class TriggerSpec(Struct, frozen=True):
+    classpath: str
+    kwargs: str  # encoded like an XCom; encrypted whenever it is outside the worker
+
+
+class Deadline(Struct, frozen=True, omit_defaults=True):
+    name: str
+    reference: Literal["logical_date", "queued_at", "run_after"]
+    seconds: float
+    task_id: str | None = None  # for an SLA
+    fixed: datetime | None = None  # in place of the reference
+
+
+class Watcher(Struct, frozen=True):
+    """A trigger each of whose events updates an asset."""
+
+    asset: AssetUpdate
+    trigger: TriggerSpec
+    digest: str  # of both, before the trigger's arguments were encrypted
 
 
 class TaskSpec(Struct, frozen=True, omit_defaults=True):
@@ -59,6 +113,13 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True):
     groups: tuple[str, ...] = ()  # the ids of the task groups that it is in, outermost first
     edge_labels: dict[str, str] = {}  # by downstream task
     display_name: str | None = None
+    length: Length | None = None  # set if it is mapped
+    mapped_group: str | None = None  # within which each instance follows those of its own index
+    is_setup: bool = False
+    is_teardown: bool = False
+    fails_run: bool = False  # for a teardown: whether its failure counts
+    setups: tuple[str, ...] = ()  # those in whose scope it is
+    outlets: tuple[AssetRef, ...] = ()
 
 
 class Window(Struct, frozen=True, omit_defaults=True):
@@ -93,6 +154,11 @@ class DagSpec(Struct, frozen=True, omit_defaults=True):
     max_consecutive_failures: int = 0
     run_timeout: float | None = None
     fail_fast: bool = False
+    assets: Condition | None = None  # updates that start a run
+    watchers: tuple[Watcher, ...] = ()
+    deadlines: tuple[Deadline, ...] = ()
+    parent_dag: str | None = None  # of a SubDAG
+    announces_start: bool = False  # a listener wants to hear of each run that starts
     paused_at_creation: bool = True
     has_success_callback: bool = False
     has_failure_callback: bool = False

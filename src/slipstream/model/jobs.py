@@ -6,11 +6,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from slipstream.model.dag import ParsedDag
+from slipstream.model.assets import AssetUpdate
+from slipstream.model.dag import ParsedDag, TriggerSpec
 from slipstream.model.inputs import Input
 from slipstream.model.records import CallbackRecord, RunRecord, TaskRecord
 from slipstream.model.rules import Rules
 from slipstream.model.states import TaskState
+from slipstream.model.waits import Wait, Wakening
 
 
 def new_job_id(now: datetime) -> str:
@@ -19,8 +21,8 @@ def new_job_id(now: datetime) -> str:
 
 
 def log_path(log_folder: Path, job_id: str) -> Path:
-    """One folder per day. No part of the path comes from a user's id."""
-    return log_folder / job_id[:8] / f"{job_id}.log"
+    """One folder per day, and one file for all legs of a try. No part of the path comes from a user's id."""
+    return log_folder / job_id[:8] / f"{job_id.partition('+')[0]}.log"
 
 
 class AttemptJob(Struct, tag=True):
@@ -32,6 +34,7 @@ class AttemptJob(Struct, tag=True):
     priority: int
     pool: str
     ready_at: datetime
+    lengths: dict[str, int] = {}  # of the results that it is mapped over
 
 
 class CallbackJob(Struct, tag=True):
@@ -46,9 +49,19 @@ class CallbackJob(Struct, tag=True):
 class ParseJob(Struct, tag=True):
     id: str
     fileloc: str
+    span: tuple[datetime, datetime] | None = None  # list custom timetables' runs in this span, and not the next ones
 
 
-Job = AttemptJob | CallbackJob | ParseJob
+class TriggerJob(Struct, tag=True):
+    """It is not adopted after a restart: the next scheduler runs the trigger again."""
+
+    id: str
+    trigger: TriggerSpec
+    run: RunRecord | None = None  # None for an asset's watcher
+    task: TaskRecord | None = None
+
+
+Job = AttemptJob | CallbackJob | ParseJob | TriggerJob
 
 
 class Outcome(Struct, tag=True, omit_defaults=True):
@@ -65,6 +78,17 @@ class Outcome(Struct, tag=True, omit_defaults=True):
     skips: frozenset[str] | None = None
     peak_memory: int | None = None
     rendered: dict[str, str] | None = None
+    length: int | None = None  # see TaskRecord
+    label: str | None = None
+    wait: Wait | None = None
+    assets: tuple[AssetUpdate, ...] = ()
+
+
+class Fired(Struct, tag=True):
+    """A trigger has yielded an event, or has failed."""
+
+    id: str
+    how: Wakening
 
 
 class Footprint(Struct, frozen=True, omit_defaults=True):
@@ -85,7 +109,7 @@ class ParseResult(Struct, tag=True):
     footprint: Footprint = Footprint()
 
 
-Report = Outcome | ParseResult
+Report = Outcome | ParseResult | Fired
 
 
 class Stop(Struct, tag=True, frozen=True):
@@ -94,12 +118,14 @@ class Stop(Struct, tag=True, frozen=True):
     id: str
     reason: str
     state: TaskState | None
+    by_user: bool = True  # for a trigger: its wait did not just come to its end
 
 
 class Acknowledge(Struct, tag=True):
-    """These reports are committed; the worker may forget them."""
+    """These reports are committed, and the worker may forget them; and these topics have moved."""
 
     ids: list[str]
+    moves: set[str] = set()
 
 
 class Hello(Struct, tag=True):

@@ -19,6 +19,12 @@ class RunChanged(Struct, tag=True, frozen=True):
     run: int
 
 
+class AssetsUpdated(Struct, tag=True, frozen=True):
+    """An asset that this DAG is scheduled on has a new event."""
+
+    dag_id: str
+
+
 class PoolsChanged(Struct, tag=True, frozen=True):
     pass
 
@@ -33,4 +39,4 @@ class WorkerLeft(Struct, tag=True, frozen=True):
     worker: str
 
 
-Notice = DagChanged | DagDeleted | RunChanged | PoolsChanged | SecretsChanged | WorkerLeft | Outcome
+Notice = DagChanged | DagDeleted | RunChanged | AssetsUpdated | PoolsChanged | SecretsChanged | WorkerLeft | Outcome

@@ -6,15 +6,22 @@ from typing import Literal
 from msgspec import Struct
 
 from slipstream.model.dag import DagSpec, Era
+from slipstream.model.dag import Interval as Interval
 from slipstream.model.rules import Rules
 from slipstream.model.states import DagStatus, RunState, RunType, TaskState
+from slipstream.model.waits import Wait
 
 RETURN_KEY = "return_value"
+UNMAPPED = -1
+
+TaskKey = tuple[str, int]  # a task id and a map index
+TaskAddress = tuple[int, str, int]  # the same, after its run
+CallbackEvent = Literal["success", "failure", "retry", "running", "sla", "deadline"]
 
 
-class Interval(Struct, frozen=True):
-    start: datetime
-    end: datetime
+def job_id(attempt_id: str, leg: int) -> str:
+    """A try that waits in the middle has several processes, one after another. Each is a leg."""
+    return f"{attempt_id}+{leg}" if leg else attempt_id
 
 
 class DagRecord(Struct):
@@ -58,6 +65,7 @@ class RunRecord(Struct):
     reason: str | None = None
     backfill_id: int | None = None
     clear_number: int = 0
+    missed: tuple[str, ...] = ()  # the names of the SLAs and deadlines that passed before it ended
 
     @property
     def date(self) -> datetime:
@@ -81,7 +89,23 @@ class TaskRecord(Struct):
     retry_at: datetime | None = None
     reason: str | None = None  # why it waits, or why it ended as it did
     skips: frozenset[str] | None = None  # the tasks that it chose to skip
-    map_index: int = -1  # its place among the instances of a mapped task
+    map_index: int = UNMAPPED  # its place among the instances of a mapped task
+    label: str | None = None  # from map_index_template
+    length: int | None = None  # of its result: None if it has none, -1 if that is no list or dict
+    leg: int = 0
+    wait: Wait | None = None
+
+    @property
+    def key(self) -> TaskKey:
+        return self.task_id, self.map_index
+
+    @property
+    def address(self) -> TaskAddress:
+        return self.run, self.task_id, self.map_index
+
+    @property
+    def job_id(self) -> str:
+        return job_id(self.attempt_id or "", self.leg)
 
     @property
     def may_retry(self) -> bool:
@@ -102,8 +126,13 @@ class AttemptRecord(Struct):
     state: TaskState = TaskState.RUNNING
     reason: str | None = None
     peak_memory: int | None = None
-    map_index: int = -1
+    map_index: int = UNMAPPED
     rendered: dict[str, str] | None = None  # its template fields as text, with secrets hidden
+    leg: int = 0
+
+    @property
+    def job_id(self) -> str:
+        return job_id(self.id, self.leg)
 
 
 class CallbackRecord(Struct):
@@ -112,11 +141,15 @@ class CallbackRecord(Struct):
     id: str
     run: int
     dag_id: str
-    event: Literal["success", "failure", "retry"]
+    event: CallbackEvent
     reason: str
     task_id: str | None = None
-    map_index: int = -1
+    map_index: int = UNMAPPED
     worker: str = ""
+
+    @property
+    def job_id(self) -> str:
+        return self.id
 
 
 class PoolRecord(Struct, frozen=True):

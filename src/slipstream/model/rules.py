@@ -26,6 +26,18 @@ class Rules(Struct, frozen=True):
         return self.era == 3
 
     @property
+    def deferred_tasks_count_as_active(self) -> bool:
+        return self.era == 3
+
+    @property
+    def asset_runs_are_dated(self) -> bool:
+        return self.era == 2
+
+    @property
+    def xcom_pull_unwraps_single_instance(self) -> bool:
+        return self.era == 3
+
+    @property
     def ignores_first_depends_on_past(self) -> bool:
         return self.era == 2
 

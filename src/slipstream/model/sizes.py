@@ -5,6 +5,7 @@ from slipstream.model.errors import UserError
 MIB = 2**20
 
 MAX_ID_LENGTH = 250
+MAX_URI_LENGTH = 1500
 MAX_XCOM_BYTES = 64 * MIB
 MAX_VARIABLE_BYTES = 16 * MIB
 MAX_CONNECTION_BYTES = MIB

@@ -79,4 +79,5 @@ class WeightRule(StrEnum):
 SUCCEEDED = frozenset({TaskState.SUCCESS, TaskState.SKIPPED})
 FAILED = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
 FINISHED = SUCCEEDED | FAILED | {TaskState.REMOVED}
+PARKED = frozenset({TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE})  # in the middle of a try, without a process
 RUN_FINISHED = frozenset({RunState.SUCCESS, RunState.FAILED})

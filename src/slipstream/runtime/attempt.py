@@ -1,7 +1,6 @@
 """Running one try of a task, and callbacks."""
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -10,13 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from slipstream.model.clock import utcnow
-from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome
+from slipstream.model.jobs import AttemptJob, Outcome
 from slipstream.model.records import RETURN_KEY
 from slipstream.model.requests import WhyStopped
 from slipstream.model.sizes import check_name
 from slipstream.model.states import TaskState
+from slipstream.runtime.callbacks import LONGEST_REASON, call_each, log
 from slipstream.runtime.loading import format_error, shorten, summary
-from slipstream.sdk import port, xcom_codec
+from slipstream.runtime.waiting import record_wait, resume
+from slipstream.sdk import mail, port, xcom_codec
 from slipstream.sdk.baseoperator import BaseOperator, as_list
 from slipstream.sdk.context import Context, context_to_airflow_vars, set_current_context
 from slipstream.sdk.dag import DAG
@@ -24,17 +25,18 @@ from slipstream.sdk.dagrun import DagRun
 from slipstream.sdk.exceptions import (
     AirflowException,
     AirflowFailException,
+    AirflowRescheduleException,
     AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTerminated,
     AirflowTaskTimeout,
+    TaskDeferred,
 )
+from slipstream.sdk.log import hide
 from slipstream.sdk.taskinstance import TaskInstance
 from slipstream.sdk.timeout import timeout
 
-log = logging.getLogger("airflow.task")
-
-_LONGEST_REASON = 1000
+_LONGEST_LABEL = 250
 _LONGEST_FIELD = 16_000
 _CALLBACKS = {
     TaskState.SUCCESS: "on_success_callback",
@@ -56,23 +58,24 @@ class Progress:
 
 def instance_for(dag: DAG, job: AttemptJob) -> TaskInstance:
     dag.rules = job.rules
-    ti = TaskInstance.of(DagRun(job.run, dag), job.task)
-    ti.priority_weight, ti.pool = job.priority, job.pool
+    ti = TaskInstance.of(DagRun(dag.with_own_interval(job.run), dag), job.task)
+    ti.priority_weight, ti.pool, ti.lengths = job.priority, job.pool, job.lengths
     return ti
 
 
 def run_attempt(ti: TaskInstance, attempt_id: str, progress: Progress) -> Outcome:
-    task: BaseOperator = ti.task
     outcome = Outcome(attempt_id, TaskState.SUCCESS, utcnow())
     context: Context | None = None
     error: BaseException | None = None
     pid = os.getpid()
     try:
-        limit = task.execution_timeout.total_seconds() if task.execution_timeout else None
-        progress.executing(limit)
+        progress.executing(limit := _time_left(ti))
         context = ti.get_template_context(ignore_param_exceptions=False)
         with set_current_context(context):
-            _execute(ti, context, limit, outcome, progress)
+            try:
+                _execute(ti, context, limit, outcome, progress)
+            except (TaskDeferred, AirflowRescheduleException) as request:
+                record_wait(ti, outcome, request)
     except KeyboardInterrupt:
         raise
     except BaseException as raised:
@@ -82,55 +85,56 @@ def run_attempt(ti: TaskInstance, attempt_id: str, progress: Progress) -> Outcom
     if error and not (isinstance(error, SystemExit) and error.code in (0, None)):
         _record_error(outcome, error)
         progress.failed(error)
+    context = context or ti.get_template_context()
+    if template := ti.task.map_index_template:
+        with suppress(Exception):  # it may name what the task sets only if it gets that far
+            outcome.label = shorten(str(ti.task.render_template(template, context)), _LONGEST_LABEL)
     outcome.ended_at = ti.record.ended_at = utcnow()
     outcome.skips = None if ti.skips is None else frozenset(ti.skips)
-    _follow_up(ti, context or ti.get_template_context(), outcome, error, progress)
+    _follow_up(ti, context, outcome, error, progress)
     return outcome
 
 
-def run_callback(dag: DAG, job: CallbackJob) -> Outcome:
-    """A DAG's callback, or that of a task whose process was lost."""
-    dag.rules, callback = job.rules, job.callback
-    run = DagRun(job.run, dag)
-    extra: dict[str, object]
-    if job.task:
-        ti = TaskInstance.of(run, job.task)
-        owner, extra = ti.task, {"exception": AirflowException(callback.reason)}
-    else:
-        # As in Airflow, the context is that of one of the run's tasks: here, the most telling.
-        instances = [each for each in run.get_task_instances() if each.task] or [TaskInstance(BaseOperator("none"))]
-        ti = max(
-            instances, key=lambda each: (each.state is TaskState.FAILED, each.record.ended_at or job.run.queued_at)
-        )
-        ti.dag_run = run
-        owner, extra = dag, {"reason": callback.reason}
-    context = ti.get_template_context()
-    context.update(extra)
-    problem = _call_each(getattr(owner, f"on_{callback.event}_callback", None), context)
-    return Outcome(job.id, TaskState.FAILED if problem else TaskState.SUCCESS, utcnow(), problem)
+def _time_left(ti: TaskInstance) -> float | None:
+    """A deferred task's execution_timeout counts from the start of its try."""
+    if not ti.task.execution_timeout:
+        return None
+    wait, started = ti.record.wait, ti.record.started_at
+    spent = (utcnow() - started).total_seconds() if wait and wait.method and started else 0
+    return float(max(ti.task.execution_timeout.total_seconds() - spent, 1 if spent else 0))
 
 
 def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: Outcome, progress: Progress) -> None:
-    task: BaseOperator = ti.task
-    with timeout(limit, f"It passed its execution_timeout of {task.execution_timeout}.") if limit else nullcontext():
-        ti.render_templates(context)
+    wait = ti.record.wait
+    with timeout(limit, f"It passed its execution_timeout of {ti.task.execution_timeout}.") if limit else nullcontext():
+        task: BaseOperator = ti.render_templates(context)
         if fields := rendered_fields(task):
             progress.rendered(fields)
         os.environ.update(context_to_airflow_vars(context, in_env_var_format=True))
-        task.pre_execute(context=context)
-        _call_each(task.on_execute_callback, context)
-        result = task.execute(context=context) if _takes_keyword(task) else task.execute(context)
+        if wait and wait.method:
+            result = resume(ti, wait, context, outcome)
+        else:
+            task.pre_execute(context=context)
+            call_each(task.on_execute_callback, context)
+            result = task.execute(context=context) if _takes_keyword(task) else task.execute(context)
     if task.do_xcom_push and result is not None:
-        outcome.xcoms = _result_xcoms(task, result)
-        ti.unsaved_xcoms = outcome.xcoms
+        ti.unsaved_xcoms = outcome.xcoms = _result_xcoms(task, result)
+        outcome.length = len(result) if isinstance(result, list | tuple | set | dict) else -1
+    if task.feeds_mapping and task.mapped_length is None and outcome.length in (None, -1):
+        gave = "nothing" if outcome.length is None else f"a value of type {type(result).__name__}"
+        raise AirflowException(
+            f"Another task is mapped over this one's result, which must be a list or a dict; it gave {gave}."
+        )
     task.post_execute(context=context, result=result)
+    if task.outlets:
+        outcome.assets = context["outlet_events"].updates()
 
 
 def rendered_fields(task: BaseOperator) -> dict[str, str]:
     """The template fields that hold anything, as text. Values under a sensitive name become known secrets."""
     fields = {name: value for name in task.template_fields if not _is_empty(value := getattr(task, name))}
     if fields:
-        port.mask(list(port.sensitivity().in_value(fields)))
+        hide(list(port.sensitivity().in_value(fields)))
     return {name: shorten(_as_text(value), _LONGEST_FIELD) for name, value in fields.items()}
 
 
@@ -164,9 +168,9 @@ def _result_xcoms(task: BaseOperator, result: Any) -> dict[str, str]:
 
 def _record_error(outcome: Outcome, error: BaseException) -> None:
     if isinstance(error, AirflowSkipException):
-        outcome.state, outcome.reason = TaskState.SKIPPED, shorten(str(error), _LONGEST_REASON) or None
+        outcome.state, outcome.reason = TaskState.SKIPPED, shorten(str(error), LONGEST_REASON) or None
         return
-    outcome.state, outcome.reason = TaskState.FAILED, shorten(summary(error), _LONGEST_REASON)
+    outcome.state, outcome.reason = TaskState.FAILED, shorten(summary(error), LONGEST_REASON)
     outcome.retriable = not isinstance(error, AirflowFailException | AirflowSensorTimeout)
     log.error("The task failed.\n%s", format_error(error).rstrip())
 
@@ -180,29 +184,18 @@ def _follow_up(
     if isinstance(error, AirflowTaskTerminated) and (stop := port.ask(WhyStopped())):
         state = stop.state
     ti.state = state
-    callbacks = getattr(ti.task, _CALLBACKS[state]) if state in _CALLBACKS else None
+    callbacks = as_list(getattr(ti.task, _CALLBACKS[state])) if state in _CALLBACKS else []
+    if mail.wants_mail(ti.task, state):
+        callbacks.append(lambda context: mail.mail_about(ti, context, state))
     interrupted = isinstance(error, AirflowTaskTimeout | AirflowTaskTerminated)
     if not (callbacks or interrupted):
         return
     progress.decided(outcome)
     if interrupted:
-        _call_each(lambda _: ti.task.on_kill(), context)
+        call_each(lambda _: ti.task.on_kill(), context)
     if outcome.state is TaskState.FAILED:
         context["exception"] = error
-    _call_each(callbacks, context)
-
-
-def _call_each(callbacks: Any, context: Context) -> str | None:
-    """One that fails changes nothing, and does not keep the others from running. Returns the last failure."""
-    problem = None
-    for callback in as_list(callbacks):
-        try:
-            with set_current_context(context):
-                callback(context)
-        except (Exception, SystemExit) as error:
-            log.error("A callback failed.\n%s", format_error(error).rstrip())
-            problem = shorten(summary(error), _LONGEST_REASON)
-    return problem
+    call_each(callbacks, context)
 
 
 def flush_output() -> None:

@@ -6,16 +6,21 @@ import resource
 import signal
 import socket
 import traceback
+from contextlib import suppress
 from typing import NoReturn
 
-from slipstream.model.children import Decided, Executing, Preload, Prepared, Rendered, Share
+from msgspec.structs import replace
+
+from slipstream.model.children import Decided, Executing, Preload, Prepared, Rendered, RunTriggers, Share
 from slipstream.model.clock import utcnow
+from slipstream.model.dag import Listed
 from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, ParseJob, ParseResult
 from slipstream.model.settings import Settings
 from slipstream.model.states import TaskState
 from slipstream.runtime import parent, tracking
-from slipstream.runtime.attempt import Progress, flush_output, instance_for, run_attempt, run_callback
-from slipstream.runtime.describe import describe_file
+from slipstream.runtime.attempt import Progress, flush_output, instance_for, run_attempt
+from slipstream.runtime.callbacks import run_callback
+from slipstream.runtime.describe import describe_file, with_subdags
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
 from slipstream.runtime.signals import set_handler
@@ -35,6 +40,10 @@ def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
                     prepared = _preload(libraries)
                 case Share(fileloc):
                     loaded, prepared = _share(fileloc)
+                case RunTriggers():
+                    from slipstream.runtime.triggers import serve_triggers  # asyncio, which tasks seldom need
+
+                    serve_triggers(link)
                 case ParseJob():
                     _report(link, _parse(assignment))
                 case _:
@@ -58,7 +67,8 @@ def _report(link: Link, report: Outcome | ParseResult) -> NoReturn:
 def _preload(libraries: tuple[str, ...]) -> Prepared:
     descriptors = parent.open_descriptors()
     for name in libraries:
-        importlib.import_module(name)
+        with suppress(Exception):  # whoever needs it gets the error, and the others are still worth having
+            importlib.import_module(name)
     tracking.PRELOADED.update(libraries)
     return Prepared(parent.is_safe_to_fork(descriptors))
 
@@ -73,12 +83,15 @@ def _share(fileloc: str) -> tuple[LoadedFile, Prepared]:
 
 def _parse(job: ParseJob) -> ParseResult:
     loaded, prepared = _share(job.fileloc)
-    dags = describe_file(loaded, reads_clock=prepared.footprint.reads_clock)
-    return ParseResult(job.id, job.fileloc, tuple(dags), loaded.error, prepared.footprint)
+    footprint = prepared.footprint
+    dags = describe_file(loaded, reads_clock=footprint.reads_clock, span=job.span)
+    if any(isinstance(dag.spec.schedule, Listed) and dag.spec.schedule.custom for dag in dags):
+        footprint = replace(footprint, fully_tracked=False)  # a timetable may read the clock
+    return ParseResult(job.id, job.fileloc, tuple(dags), loaded.error, footprint)
 
 
 def run_job(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outcome:
-    dag = loaded.dags.get(job.run.dag_id)
+    dag = loaded.dags.get(job.run.dag_id) or with_subdags(loaded.dags).get(job.run.dag_id)
     if dag is None or (job.task and job.task.task_id not in dag.task_dict):
         print(problem := loaded.error or f"{job.fileloc} no longer defines it.")
         reason = f"The task could not be loaded. {problem.partition(os.linesep)[0]}"

@@ -8,56 +8,65 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import msgspec
-from croniter import CroniterError
 
 from slipstream.model.clock import utcnow
-from slipstream.model.dag import Cron, DagSpec, Named, ParamSpec, ParsedDag, Schedule, TaskSpec, Window
+from slipstream.model.dag import DagSpec, Named, ParsedDag, TaskSpec, Window
 from slipstream.model.errors import UserError, did_you_mean
 from slipstream.model.sizes import MAX_COUNT, check_name
 from slipstream.model.states import WeightRule
+from slipstream.runtime.describe_schedule import LONGEST_SECONDS, Span, deadlines_of, schedule_of, watchers_of
 from slipstream.runtime.loading import LoadedFile
 from slipstream.sdk import port, scope, timezone
+from slipstream.sdk.assets import singles
 from slipstream.sdk.baseoperator import BaseOperator, as_list, as_timedelta, as_trigger_rule
 from slipstream.sdk.dag import DAG
 from slipstream.sdk.era import Proof, prove_era
-from slipstream.sdk.exceptions import AirflowException, AirflowTimetableInvalid, UnsupportedFeature
-from slipstream.sdk.notset import NOTSET
+from slipstream.sdk.exceptions import AirflowException, UnsupportedFeature
 from slipstream.sdk.operators.empty import EmptyOperator
 from slipstream.sdk.params import ParamsDict
-from slipstream.sdk.schedules import as_schedule
-from slipstream.timetables.ticks import CronTicks, NoMoreTicksError
+from slipstream.sdk.schedules import split_schedule
+from slipstream.sdk.setup_teardown import setups_in_scope
 
 T = TypeVar("T")
 
-_LONGEST_SECONDS = 100 * 365 * 86400.0  # any longer span is as good as this one, and could overflow a date
+
+def with_subdags(dags: dict[str, DAG]) -> dict[str, DAG]:
+    subdags = {each.dag_id: (each, dag) for dag in dags.values() for each in dag.subdags}
+    for subdag, parent in subdags.values():
+        subdag.fileloc = parent.fileloc
+    return dags | {dag_id: subdag for dag_id, (subdag, _) in subdags.items()}
 
 
-def describe_file(loaded: LoadedFile, *, reads_clock: bool = False) -> list[ParsedDag]:
+def describe_file(loaded: LoadedFile, *, reads_clock: bool = False, span: Span | None = None) -> list[ParsedDag]:
     """A DAG that is refused moves from `loaded.dags` to `loaded.errors`; the file's other DAGs go on."""
     proofs: dict[str, Proof] = {}
     described = []
+    loaded.dags = with_subdags(loaded.dags)
     for dag in list(loaded.dags.values()):
         if dag.place.file not in proofs:
             proofs[dag.place.file] = prove_era(dict.fromkeys((loaded.fileloc, dag.place.file)))
         try:
-            described.append(describe(dag, proofs[dag.place.file], reads_clock=reads_clock))
+            described.append(describe(dag, proofs[dag.place.file], reads_clock=reads_clock, span=span))
         except Exception as error:
             loaded.dags = {dag_id: each for dag_id, each in loaded.dags.items() if each is not dag}
             loaded.errors.append(error if hasattr(error, "place") else scope.blame(error, dag.place))
     return described
 
 
-def describe(dag: DAG, imports: Proof | None = None, *, reads_clock: bool = False) -> ParsedDag:
+def describe(
+    dag: DAG, imports: Proof | None = None, *, reads_clock: bool = False, span: Span | None = None
+) -> ParsedDag:
     proof = dag.prove_era(imports)
     for task in dag.tasks:  # a field may have been given another task's output since the task was made
         task.set_xcomargs_dependencies()
     priorities = _priorities(dag.topological_sort())
-    tasks = tuple(_checked(_task_spec(task, priorities), f"Task {task.task_id!r}") for task in dag.tasks)
-    schedule, window = _schedule(dag), dag.window
+    setups = setups_in_scope(dag.tasks)
+    tasks = tuple(_checked(_task_spec(task, priorities, setups), f"Task {task.task_id!r}") for task in dag.tasks)
+    schedule, window, condition = schedule_of(dag, span), dag.window, split_schedule(dag.schedule)[1]
     params = ParamsDict(dag.params)
-    if schedule not in (Named("never"), Named("omitted")):
+    if condition or schedule not in (Named("never"), Named("omitted")):
         params.validate()  # a scheduled run has no conf to fill the gaps
-    paused = dag.is_paused_upon_creation
+    paused = False if dag.parent_dag else dag.is_paused_upon_creation  # a SubDAG runs only when its parent does
     spec = DagSpec(
         dag.dag_id,
         schedule,
@@ -66,7 +75,9 @@ def describe(dag: DAG, imports: Proof | None = None, *, reads_clock: bool = Fals
         _task_windows(dag, window),
         start_moves=reads_clock and _follows_clock(window.start),
         catchup=None if dag.declared_catchup is None else bool(dag.declared_catchup),
-        max_active_runs=1 if schedule == Named("continuous") else dag.max_active_runs,
+        max_active_runs=1
+        if schedule == Named("continuous")
+        else getattr(dag.schedule, "active_runs_limit", None) or dag.max_active_runs,
         max_active_tasks=dag.max_active_tasks,
         max_consecutive_failures=dag.max_consecutive_failed_dag_runs,
         run_timeout=_seconds(dag.dagrun_timeout) or None,
@@ -76,10 +87,11 @@ def describe(dag: DAG, imports: Proof | None = None, *, reads_clock: bool = Fals
         else bool(paused),
         has_success_callback=bool(dag.on_success_callback),
         has_failure_callback=bool(dag.on_failure_callback),
-        params={
-            str(name): ParamSpec(params[name], param.value is NOTSET, param.description, param.schema)
-            for name, param in params.declared.items()
-        },
+        assets=condition.condition if condition else None,
+        watchers=watchers_of(dag),
+        deadlines=deadlines_of(dag),
+        parent_dag=dag.parent_dag.dag_id if dag.parent_dag else None,
+        params=params.specs(),
         looks_like=proof.era,
         proof=proof.reason,
         line=dag.place.line if dag.place.file == dag.fileloc else 0,
@@ -109,7 +121,7 @@ def _checked(spec: T, what: str) -> T:
     return checked
 
 
-def _task_spec(task: BaseOperator, priorities: dict[str, int]) -> TaskSpec:
+def _task_spec(task: BaseOperator, priorities: dict[str, int], setups: dict[str, list[str]]) -> TaskSpec:
     if task.run_as_user and task.run_as_user != getpass.getuser():
         raise UnsupportedFeature(f"Task {task.task_id!r} sets run_as_user, which is not supported.")
     if task.execution_timeout is not None and not isinstance(task.execution_timeout, timedelta):
@@ -136,11 +148,18 @@ def _task_spec(task: BaseOperator, priorities: dict[str, int]) -> TaskSpec:
         ignore_first_depends_on_past=task.ignore_first_depends_on_past,
         past_before_skipping=bool(task.wait_for_past_depends_before_skipping),
         does_nothing=_does_nothing(task),
-        has_failure_callbacks=bool(task.on_failure_callback or task.on_retry_callback),
+        has_failure_callbacks=bool(task.on_failure_callback or task.on_retry_callback or task.email),
         owner=str(task.owner),
         groups=_group_path(task),
         edge_labels={child: info["label"] for child, info in task.dag.edge_info.get(task.task_id, {}).items()},
         display_name=task._task_display_name,
+        length=task.mapped_length,
+        mapped_group=task.mapped_group.group_id if task.mapped_group else None,
+        is_setup=task.is_setup,
+        is_teardown=task.is_teardown,
+        fails_run=task.on_failure_fail_dagrun,
+        setups=tuple(setups.get(task.task_id, ())),
+        outlets=tuple(each.ref_ for each in singles(task.outlets)),
     )
 
 
@@ -176,14 +195,15 @@ def _pool_slots(task: BaseOperator) -> int:
 
 
 def _does_nothing(task: BaseOperator) -> bool:
-    kind = type(task)
+    kind = getattr(task, "operator_class", type(task))
     hooks = (task.on_execute_callback, task.on_success_callback, task._pre_execute_hook, task._post_execute_hook)
     methods = ("execute", "pre_execute", "post_execute")
-    return not any(hooks) and all(getattr(kind, name) is getattr(EmptyOperator, name) for name in methods)
+    inert = all(getattr(kind, name) is getattr(EmptyOperator, name) for name in methods)
+    return inert and not (any(hooks) or task.outlets)
 
 
 def _seconds(span: timedelta | float | None) -> float | None:
-    return None if span is None else max(0.0, min(as_timedelta(span).total_seconds(), _LONGEST_SECONDS))
+    return None if span is None else max(0.0, min(as_timedelta(span).total_seconds(), LONGEST_SECONDS))
 
 
 def _priorities(ordered: Sequence[BaseOperator]) -> dict[str, int]:
@@ -214,20 +234,6 @@ def _priorities(ordered: Sequence[BaseOperator]) -> dict[str, int]:
     return {task_id: max(-MAX_COUNT, min(total, MAX_COUNT)) for task_id, total in totals.items()}
 
 
-def _schedule(dag: DAG) -> Schedule:
-    schedule = as_schedule(dag.schedule, timezone.zone_of(dag.timezone))
-    if isinstance(schedule, Cron):
-        what = f"The schedule {schedule.expression!r} of DAG {dag.dag_id!r}"
-        try:
-            CronTicks(schedule.expression, schedule.timezone).after(datetime.fromisoformat("2000-01-01T00:00Z"))
-        except (CroniterError, ValueError) as error:
-            hint = " Write None without quotes." if schedule.expression.lower() in ("none", "@none") else ""
-            raise AirflowTimetableInvalid(f"{what} is not a valid cron expression: {error}{hint}") from None
-        except NoMoreTicksError:
-            raise AirflowTimetableInvalid(f"{what} matches no date.") from None
-    return schedule
-
-
 def _task_windows(dag: DAG, window: Window) -> dict[str, Window]:
     plain: dict[int, Any] = {id(None): None}  # most tasks share the same two objects
     for task in dag.tasks:
@@ -248,12 +254,11 @@ def _warnings(dag: DAG, proof: Proof) -> tuple[str, ...]:
         if task._unknown_arguments:
             names, place = task._unknown_arguments
             problem = f"{task.task_type} takes no argument {', '.join(names)} (task {task.task_id!r})."
-            if not proof.from_1_10:
+            # An old path may lead to a provider's class of today, where an ignored argument could name the account to use.
+            if not proof.from_1_10 or any(
+                each.__module__.startswith("airflow.providers.") for each in type(task).__mro__
+            ):
                 hint = did_you_mean(names[0], (name.lstrip("_") for name in vars(task)))
                 raise scope.blame(TypeError(problem + hint), place)
             found.append(f"{problem} It is ignored, as in Airflow 1.10.")
-    if any(task.email and (task.email_on_failure or task.email_on_retry) for task in dag.tasks):
-        found.append("No mail is sent for email_on_failure and email_on_retry.")
-    if dag.sla_miss_callback or any(task.sla for task in dag.tasks):
-        found.append("SLAs are not checked.")
     return tuple(found[:20])

@@ -31,7 +31,7 @@ class _NoAnswers:
         self.settings = settings
 
     def ask(self, request: Request[Any]) -> Any:
-        return {} if isinstance(request, PullXComs) else None
+        return [] if isinstance(request, PullXComs) else None
 
 
 def warm_up(settings: Settings) -> None:

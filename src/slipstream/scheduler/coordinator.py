@@ -2,24 +2,26 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
 from slipstream.actions import audit
+from slipstream.actions.assets import record_updates
 from slipstream.actions.dags import write_paused
-from slipstream.actions.lookup import graph_of
+from slipstream.actions.lookup import graph_of, tasks_of
 from slipstream.actions.trigger import add_run
 from slipstream.engine.decisions import Decisions
 from slipstream.engine.engine import Engine
-from slipstream.engine.new_runs import timetable_run
+from slipstream.engine.new_runs import asset_run, timetable_run
 from slipstream.engine.past import Past
 from slipstream.model import notices
-from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, Stop
+from slipstream.model.assets import Condition, unmet
+from slipstream.model.jobs import AttemptJob, CallbackJob, Fired, Outcome, Stop, TriggerJob
 from slipstream.model.records import AttemptRecord, CallbackRecord, DagRecord, RunRecord
 from slipstream.model.settings import Settings
 from slipstream.model.states import RUN_FINISHED, RunState, RunType, TaskState
-from slipstream.store import dags, inbox, pools, runs, tasks, xcoms
+from slipstream.store import assets, dags, inbox, pools, runs, tasks, xcoms
 
 _MOST_CALLBACKS_AT_ONCE = 16
 
@@ -29,6 +31,7 @@ class Events:
     """What the shell has learnt since the last step."""
 
     outcomes: list[Outcome] = field(default_factory=list)
+    fired: list[Fired] = field(default_factory=list)
     files_read: list[str] = field(default_factory=list)
     # By worker: all the jobs that it ever received and has not been acknowledged for.
     inventories: dict[str, set[str]] = field(default_factory=dict)
@@ -41,8 +44,12 @@ class Orders:
 
     jobs: list[AttemptJob | CallbackJob] = field(default_factory=list)
     stops: list[tuple[str, Stop]] = field(default_factory=list)  # with the worker
+    triggers: list[TriggerJob] = field(default_factory=list)
+    stopped_triggers: list[Stop] = field(default_factory=list)
+    moves: set[str] = field(default_factory=set)
     files_to_read: set[str] = field(default_factory=set)
     secrets_changed: bool = False
+    more_to_do: bool = False  # the step has left mail for the next
     ended_runs: list[RunRecord] = field(default_factory=list)
     failed_attempts: list[AttemptRecord] = field(default_factory=list)
     failed_callbacks: list[tuple[CallbackRecord, Outcome]] = field(default_factory=list)
@@ -56,16 +63,17 @@ class Coordinator:
         self.engine = Engine(
             parallelism=settings.integer("core", "parallelism"),
             max_retry_delay=settings.number("core", "max_task_retry_delay"),
+            max_map_length=settings.integer("core", "max_map_length"),
             only_backfill=only_backfill,
         )
-        self.attempts = {attempt.id: attempt for attempt in tasks.live_attempts(tx)}
+        self.attempts = {attempt.job_id: attempt for attempt in tasks.live_attempts(tx)}
         self.callbacks = {callback.id: callback for callback in tasks.owed_callbacks(tx)}
         self.engine.put_pools(pools.every(tx))
         for dag in dags.every(tx):
             self.engine.put_dag(dag, graph_of(tx, dag))
             self.engine.set_file_unread(dag.dag_id, True)  # it may have been edited while no scheduler watched
         for attempt in self.attempts.values():
-            self.engine.put_attempt(attempt)
+            self.engine.flow.put_attempt(attempt, attempt.started_at)
         unfinished = {run.id: run for run in runs.unfinished(tx)}
         for run_id in unfinished.keys() | {attempt.run for attempt in self.attempts.values()}:
             self._load_run(tx, unfinished.get(run_id) or runs.get(tx, run_id))
@@ -78,7 +86,7 @@ class Coordinator:
         """New jobs go to `worker`. All reading comes first, while the database and the engine still agree."""
         orders = Orders()
         mail = inbox.take(tx)
-        self._apply(tx, mail, orders)
+        self._apply(tx, mail, orders, now)
         for fileloc in events.files_read:
             for dag_id in dags.ids_in_file(tx, fileloc):
                 self.engine.set_file_unread(dag_id, False)
@@ -94,6 +102,10 @@ class Coordinator:
         for name in events.dead_workers:
             self._write_off(tx, name, now, orders)
 
+        if events.fired:
+            self.engine.flow.settle(now)  # so that the waits of runs that were just loaded are known again
+        for fired in events.fired:
+            self.engine.flow.wake(fired.id, fired.how)
         self._write(tx, self.engine.advance(now), worker, now, orders)
         self._assign_callbacks(tx, worker, orders)
         return orders
@@ -101,7 +113,7 @@ class Coordinator:
     def _jobs(self) -> list[AttemptRecord | CallbackRecord]:
         return [*self.attempts.values(), *self.callbacks.values()]
 
-    def _apply(self, tx: Connection, mail: Iterable[notices.Notice], orders: Orders) -> None:
+    def _apply(self, tx: Connection, mail: Iterable[notices.Notice], orders: Orders, now: datetime) -> None:
         changed_dags: dict[str, None] = {}
         changed_runs: dict[int, str] = {}
         for notice in mail:
@@ -110,6 +122,8 @@ class Coordinator:
                     changed_dags[dag_id] = None
                 case notices.RunChanged(dag_id, run_id):
                     changed_runs[run_id] = dag_id
+                case notices.AssetsUpdated(dag_id):
+                    self.engine.review(dag_id)
                 case notices.PoolsChanged():
                     self.engine.put_pools(pools.every(tx))
                 case notices.SecretsChanged():
@@ -124,6 +138,7 @@ class Coordinator:
             self._load_run(tx, runs.get(tx, run_id))
         for dag_id in set(changed_runs.values()):
             self._reload_pasts(tx, dag_id)
+            self.engine.flow.moved(dag_id, now)
 
     def _load_dag(self, tx: Connection, dag_id: str, orders: Orders) -> list[int]:
         dag, known = dags.get(tx, dag_id), self.engine.calendars.get(dag_id)
@@ -153,17 +168,15 @@ class Coordinator:
         previous = runs.previous(tx, run.dag_id, run.logical_date, without_manual=dag.rules.catchup(dag.spec))
         if previous is None:
             return None
-        states = tasks.states(tx, previous.id)
-        if previous.state not in RUN_FINISHED:  # its rows may be still to come
-            expected = calendar.graph.tasks_for(previous, dag.spec, self.engine.backfills.get(previous.backfill_id))
-            states = dict.fromkeys(spec.task_id for spec in expected) | states
-        return Past(previous, states)
+        past = Past(previous, {})
+        past.update(tasks_of(tx, previous).values())
+        return past
 
     def _reload_pasts(self, tx: Connection, dag_id: str) -> None:
         calendar = self.engine.calendars.get(dag_id)
         if calendar and calendar.graph.looks_at_past:
             for run_id, run in calendar.running.items():
-                self.engine.put_past(run_id, self._past_of(tx, run.record))
+                self.engine.flow.put_past(run_id, self._past_of(tx, run.record))
 
     def _create_due_runs(self, tx: Connection, now: datetime) -> None:
         for calendar, intervals in self.engine.due_runs(now):
@@ -172,9 +185,21 @@ class Coordinator:
                 run = timetable_run(dag, RunType.SCHEDULED, interval, now)
                 if add_run(tx, dag, run):
                     self.engine.put_run(run, [], None)
-            dags.save_progress(tx, dag)
-            if any(run.record.date > intervals[0].start for run in calendar.running.values()):
-                self._reload_pasts(tx, dag.dag_id)
+            if intervals:
+                dags.save_progress(tx, dag)
+                if any(run.record.date > intervals[0].start for run in calendar.running.values()):
+                    self._reload_pasts(tx, dag.dag_id)
+            if dag.spec.assets and calendar.room_for_new_runs > 0:
+                self._answer_assets(tx, dag, dag.spec.assets, now)
+
+    def _answer_assets(self, tx: Connection, dag: DagRecord, condition: Condition, now: datetime) -> None:
+        """One run answers all the events that have come since the last."""
+        events = assets.pending(tx, dag.dag_id)
+        if events and unmet(condition, events) is None:
+            while not add_run(tx, dag, run := asset_run(dag, events, now)):  # another run has that very date
+                events[-1].at = run.date + timedelta(microseconds=1)
+            assets.answer_pending(tx, dag.dag_id, run.id)
+            self.engine.put_run(run, [], None)
 
     def _conclude(self, tx: Connection, outcome: Outcome, now: datetime, orders: Orders) -> None:
         if callback := self.callbacks.pop(outcome.id, None):
@@ -189,16 +214,16 @@ class Coordinator:
     ) -> None:
         """Jobs that were committed, and whose scheduler died before it had sent them. Nothing of them has run."""
         for job in self._jobs():
-            if job.worker != name or job.id in inventory:
+            if job.worker != name or job.job_id in inventory:
                 continue
             if isinstance(job, CallbackRecord):
                 job.worker = ""
-            elif resent := self.engine.job_again(job.id, now):
+            elif resent := self.engine.flow.job_again(job.job_id, now):
                 job.worker = worker
                 tasks.save_attempts(tx, [job])
                 orders.jobs.append(resent)
             else:
-                self._conclude(tx, Outcome(job.id, TaskState.FAILED, now), now, orders)
+                self._conclude(tx, Outcome(job.job_id, TaskState.FAILED, now), now, orders)
 
     def _write_off(self, tx: Connection, name: str, now: datetime, orders: Orders) -> None:
         for job in self._jobs():
@@ -206,24 +231,32 @@ class Coordinator:
                 job.worker = ""
             elif job.worker == name:
                 reason = "The worker process that ran it died, or the machine went down."
-                self._conclude(tx, Outcome(job.id, TaskState.FAILED, now, reason, lost=True), now, orders)
+                self._conclude(tx, Outcome(job.job_id, TaskState.FAILED, now, reason, lost=True), now, orders)
 
     def _write(self, tx: Connection, decided: Decisions, worker: str, now: datetime, orders: Orders) -> None:
         for attempt, job in decided.started:
             attempt.worker = worker
-            self.attempts[attempt.id] = attempt
+            self.attempts[attempt.job_id] = attempt
             orders.jobs.append(job)
-        for task in decided.new_tasks:
-            decided.tasks.pop((task.run, task.task_id), None)
         runs.save(tx, decided.runs.values())
-        tasks.add(tx, decided.new_tasks)
+        tasks.remove(tx, decided.dropped_tasks)
+        tasks.add(tx, decided.new_tasks.values())
         tasks.save(tx, decided.tasks.values())
         tasks.save_attempts(tx, decided.ended)
-        tasks.add_attempts(tx, (attempt for attempt, _ in decided.started))
+        tasks.add_attempts(tx, (attempt for attempt, _ in decided.started if not attempt.leg))
+        tasks.save_attempts(tx, (attempt for attempt, _ in decided.started if attempt.leg))
         tasks.add_callbacks(tx, decided.callbacks)
         xcoms.put(tx, decided.xcoms, now)
         # As in Airflow, each try starts without the XComs of the one before.
-        xcoms.clear(tx, ((each.run, each.task_id) for each, _ in decided.started if each.try_number > 1))
+        xcoms.clear(tx, (job.task.address for each, job in decided.started if each.try_number > 1 and not each.leg))
+        for run, task, updates in decided.asset_updates:
+            record_updates(tx, updates, now, (run, task))
+        orders.more_to_do = bool(decided.asset_updates)
+        orders.triggers, orders.stopped_triggers, orders.moves = (
+            decided.triggers,
+            decided.stopped_triggers,
+            decided.moves,
+        )
         self.callbacks |= {callback.id: callback for callback in decided.callbacks}
         orders.stops += [(self.attempts[stop.id].worker, stop) for stop in decided.stops if stop.id in self.attempts]
         orders.files_to_read |= decided.files_to_read
@@ -245,7 +278,7 @@ class Coordinator:
         for callback in unassigned[: max(room, 0)]:
             dag, run = self.engine.calendars[callback.dag_id].dag, runs.get(tx, callback.run)
             assert run
-            task = tasks.get(tx, run.id, callback.task_id) if callback.task_id else None
+            task = tasks.get(tx, run.id, callback.task_id, callback.map_index) if callback.task_id else None
             callback.worker = worker
             tasks.save_callbacks(tx, [callback])
             orders.jobs.append(CallbackJob(callback.id, dag.fileloc, dag.rules, run, task, callback))

@@ -33,6 +33,7 @@ class Fleet:
         self._site, self._on_message, self._on_dead = site, on_message, on_dead
         self._links: dict[str, Channel] = {}
         self._burying: set[str] = set()
+        self._triggerer = ""
         self.log_path = site.run_folder / "worker.log"
         self.own, self._process = self._start_worker()
 
@@ -40,10 +41,28 @@ class Fleet:
         if link := self._links.get(worker):
             link.send(message)
 
+    def trigger_runner(self) -> str:
+        """The triggerer, if one is listening; and otherwise the scheduler's own worker."""
+        if self._triggerer not in self._links:
+            self._triggerer = ""
+            if peer := address.connect(self._site.run_folder, address.TRIGGERER):
+                # Each link has a name of its own, since a triggerer forgets its triggers when a link ends.
+                name = self._triggerer = f"{address.TRIGGERER} {new_job_id(utcnow())}"
+                self._links[name] = Channel(peer, _DECODER, partial(self._on_message, name), partial(self._drop, name))
+        return self._triggerer or self.own
+
+    def tell_all(self, message: ToWorker) -> None:
+        for link in self._links.values():
+            link.send(message)
+
+    def _drop(self, name: str) -> None:
+        del self._links[name]
+        self._on_dead(name)
+
     def keep_links_to(self, workers: Iterable[str]) -> None:
         """An earlier scheduler's worker exits when it is let go with nothing left to do."""
         wanted = {self.own, *workers}
-        for worker in self._links.keys() - wanted:
+        for worker in self._links.keys() - wanted - {self._triggerer}:
             self._links.pop(worker).close()
         for worker in wanted - self._links.keys() - self._burying:
             self._link(worker)

@@ -7,6 +7,7 @@ from datetime import datetime
 from shlex import quote
 
 from slipstream.engine.waiting import why_never_due
+from slipstream.model.jobs import CallbackJob
 from slipstream.model.records import DagRecord
 from slipstream.model.rules import era_mismatch
 from slipstream.model.states import DagStatus, RunState
@@ -60,6 +61,10 @@ class Journal:
             log.warning(
                 "%s: try %d of %s failed. %s", attempt.dag_id, attempt.try_number, attempt.task_id, attempt.reason
             )
+        for job in orders.jobs:
+            if isinstance(job, CallbackJob) and job.callback.event in ("sla", "deadline"):
+                kind = "the SLA of" if job.callback.event == "sla" else "the deadline"
+                log.warning("%s: %s missed %s %s.", job.run.dag_id, job.run.run_id, kind, job.callback.reason)
         for callback, outcome in orders.failed_callbacks:
             log.warning("%s: a %s callback failed. %s", callback.dag_id, callback.event, outcome.reason)
         for run in orders.ended_runs:

@@ -16,12 +16,13 @@ from slipstream.actions import catalog
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
 from slipstream.model.dag_folder import DagFolder
-from slipstream.model.jobs import Acknowledge, FromWorker, Hello, Outcome, ParseResult
+from slipstream.model.jobs import Acknowledge, Fired, FromWorker, Hello, Outcome, ParseResult
 from slipstream.model.states import DagStatus
 from slipstream.scheduler.coordinator import Coordinator, Events, Orders
 from slipstream.scheduler.fleet import Fleet
 from slipstream.scheduler.freshness import Freshness
 from slipstream.scheduler.journal import Journal
+from slipstream.scheduler.triggers import Triggers
 from slipstream.scheduler.watcher import Survey, Watcher
 from slipstream.store import dags, facts
 from slipstream.store.dags import FileRecord
@@ -58,7 +59,7 @@ class Scheduler:
         """Run until `until`, asked at least `every` so many seconds, is true. Returns whether a signal came first."""
         self._site.settings.validate()
         with ExitStack() as cleanup:
-            cleanup.callback(os.close, self._site.claim_scheduler_role())
+            cleanup.callback(os.close, self._site.claim_role("scheduler"))
             on_start()
             asyncio.run(self._serve(until, every))
         return self._stopping
@@ -69,6 +70,7 @@ class Scheduler:
             loop.add_signal_handler(number, self._stop)
         with ExitStack() as cleanup:
             self._fleet = Fleet(site, self._on_worker_message, self._on_worker_dead)
+            self._triggers = Triggers(self._fleet)
             cleanup.callback(self._let_workers_go)
             with site.db.write() as tx:
                 facts.put(tx, "dags_folder", str(site.settings.dags_folder))
@@ -124,6 +126,8 @@ class Scheduler:
         if isinstance(message, Outcome):
             self._events.outcomes.append(message)
             self._owed_acknowledgements[worker].append(message.id)
+        elif isinstance(message, Fired):
+            self._events.fired.append(message)
         elif isinstance(message, ParseResult):
             self._parses.append(message)
         elif isinstance(message, Hello) and worker != self._fleet.own:
@@ -161,6 +165,7 @@ class Scheduler:
                 self._fleet.keep_links_to(self._coordinator.busy_workers)
             coordinator = self._coordinator
             files = self._record_files(tx, now)
+            self._triggers.record_watchers_events(tx, self._events.fired, now)
             orders = coordinator.step(tx, self._events, self._fleet.own, now)
             stale = self._stale_files(tx, files, orders)
         self._events, self._parses, self._gone_files = Events(), [], set()
@@ -207,4 +212,9 @@ class Scheduler:
         while self._owed_acknowledgements:
             worker, ids = self._owed_acknowledgements.popitem()
             fleet.send(worker, Acknowledge(ids))
+        if orders.moves and coordinator.attempts:
+            fleet.tell_all(Acknowledge([], orders.moves))
         fleet.keep_links_to(coordinator.busy_workers)
+        self._triggers.dispatch(coordinator.engine, orders)
+        if orders.more_to_do:
+            self._wake.set()

@@ -16,11 +16,17 @@ from slipstream.model.states import TriggerRule
 from slipstream.sdk import port, scope, timezone
 from slipstream.sdk.default_args import BaseOperatorMeta
 from slipstream.sdk.edges import DependencyMixin
-from slipstream.sdk.exceptions import AirflowException, TaskDeferralError, TaskDeferralTimeout, TaskDeferred, UnsupportedFeature
+from slipstream.sdk.exceptions import (
+    AirflowException,
+    TaskDeferralError,
+    TaskDeferralTimeout,
+    TaskDeferred,
+)
 from slipstream.sdk.helpers import validate_key
 from slipstream.sdk.log import LoggingMixin
 from slipstream.sdk.notset import NOTSET
 from slipstream.sdk.params import ParamsDict
+from slipstream.sdk.setup_teardown import SetupScope
 from slipstream.sdk.templates import Renderer, make_environment
 from slipstream.sdk.xcom_arg import XComArg, outputs_in
 
@@ -35,6 +41,8 @@ Callbacks = Callback | Sequence[Callback] | None
 class _SiteDefaults:
     def __init__(self, settings: Settings) -> None:
         self.owner = settings.text("operators", "default_owner")
+        self.email_on_retry = settings.boolean("email", "default_email_on_retry")
+        self.email_on_failure = settings.boolean("email", "default_email_on_failure")
         self.queue = settings.text("operators", "default_queue")
         self.retries = settings.integer("core", "default_task_retries")
         self.retry_delay = timedelta(seconds=settings.number("core", "default_task_retry_delay"))
@@ -54,8 +62,11 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
     shallow_copy_attrs: Sequence[str] = ()
     ui_color = "#fff"
     ui_fgcolor = "#000"
-    subdag = None
-    is_setup = is_teardown = False
+    subdag: "DAG | None" = None
+    is_setup = is_teardown = on_failure_fail_dagrun = False
+    start_from_trigger = False
+    feeds_mapping = False  # another task is mapped over its result
+    verbatim: Collection[int] = ()  # the identities of arguments that are not to be rendered
 
     _dag: "DAG | None" = None
 
@@ -64,8 +75,8 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
         task_id: str,
         owner: str = NOTSET,
         email: str | Iterable[str] | None = None,
-        email_on_retry: bool = True,
-        email_on_failure: bool = True,
+        email_on_retry: bool = NOTSET,
+        email_on_failure: bool = NOTSET,
         retries: int | None = NOTSET,
         retry_delay: timedelta | float = NOTSET,
         retry_exponential_backoff: bool | float = False,
@@ -123,12 +134,16 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
         dag = dag or (task_group and task_group.dag) or scope.current_dag()
         self.task_group = group = task_group or scope.current_group(dag)
         validate_key(task_id)
-        self.task_id = group.child_id(task_id) if group else task_id
+        self.task_id = scope.unmapped_ids[-1] if scope.unmapped_ids else group.child_id(task_id) if group else task_id
+        self.mapped_group = group.mapped_group if group else None
+        self.mapped_length = self.mapped_group.expansion.length if self.mapped_group else None
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
 
         self.owner = site.owner if owner is NOTSET else owner
-        self.email, self.email_on_retry, self.email_on_failure = email, email_on_retry, email_on_failure
+        self.email = email
+        self.email_on_retry = site.email_on_retry if email_on_retry is NOTSET else email_on_retry
+        self.email_on_failure = site.email_on_failure if email_on_failure is NOTSET else email_on_failure
         self.retries = site.retries if retries is NOTSET else int(retries or 0)
         self.retry_delay = site.retry_delay if retry_delay is NOTSET else as_timedelta(retry_delay or 0)
         self.retry_exponential_backoff = retry_exponential_backoff
@@ -174,7 +189,7 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
         kwargs.pop("provide_context", None)
         # Airflow 1.10 let these pass and later versions do not, so the verdict waits until the file's era is known.
         self._unknown_arguments = (sorted(kwargs), scope.users_place()) if kwargs else None
-        if group:
+        if group and not scope.unmapped_ids:
             group.dag.add_task(self)
 
     # What subclasses define
@@ -280,7 +295,7 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
         for name in self.template_fields:
             if (value := getattr(self, name, None)) is not None:
                 for output in outputs_in(value, {id(self)}):
-                    self.set_upstream(output.operator)
+                    self.set_upstream(output)
 
     # Templates
 
@@ -311,6 +326,7 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
             as_list(self.template_ext),
             plain_syntax=not (environment or native or customised or overridden),
             is_text=self._is_text_despite_extension,
+            verbatim=self.verbatim,
         )
 
     def _is_text_despite_extension(self, value: str) -> bool:
@@ -358,14 +374,42 @@ class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
 
     @classmethod
     def partial(cls, **kwargs: Any) -> Any:
-        raise UnsupportedFeature("Dynamic task mapping (partial and expand) is not supported.")
+        from slipstream.sdk.mapped import OperatorPartial
+
+        return OperatorPartial(cls, kwargs)
+
+    def unmap(self, context: Mapping[str, Any]) -> "BaseOperator":
+        """The operator that runs this instance."""
+        return self
+
+    # Setup and teardown
+
+    def as_setup(self) -> Self:
+        self.is_setup = True
+        return self
+
+    def as_teardown(self, *, setups: Any = None, on_failure_fail_dagrun: bool | None = None) -> Self:
+        self.is_teardown, self.trigger_rule = True, TriggerRule.ALL_DONE_SETUP_SUCCESS
+        if on_failure_fail_dagrun is not None:
+            self.on_failure_fail_dagrun = on_failure_fail_dagrun
+        for setup in as_list(setups):
+            setup.as_setup().set_downstream(self)
+        return self
+
+    def __enter__(self) -> SetupScope:
+        self._scope = SetupScope([self])
+        return self._scope
+
+    def __exit__(self, *details: object) -> None:
+        self._scope.__exit__(*details)
 
     def _constructed(self) -> None:
         if "downstream_task_ids" not in self.__dict__:
             raise AirflowException(f"{self.task_type}.__init__ must call super().__init__(**kwargs).")
         if isinstance(self.template_fields, str):  # a one-item tuple that lacks its comma
             self.template_fields = [self.template_fields]
-        self.set_xcomargs_dependencies()
+        if not scope.unmapped_ids:
+            self.set_xcomargs_dependencies()
 
     def __repr__(self) -> str:
         return f"<Task({self.task_type}): {getattr(self, 'task_id', '?')}>"

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from slipstream.model.states import RunState
+from slipstream.model.states import RunState, RunType
 from slipstream.sdk import macros, port
+from slipstream.sdk.assets import InletEvents, OutletEvents, TriggeringEvents
 from slipstream.sdk.configuration import conf
 from slipstream.sdk.connection import Connection
 from slipstream.sdk.exceptions import AirflowException, AirflowNotFoundException
@@ -129,9 +130,15 @@ def _of_last_success(field: str) -> Callable[[Context], Any]:
     return read
 
 
+def _triggering_events(context: Context, *, by_uri: bool) -> TriggeringEvents:
+    run = context["dag_run"]
+    by_assets = run.run_type in (RunType.ASSET_TRIGGERED, RunType.DATASET_TRIGGERED)
+    return TriggeringEvents(run.id if by_assets else None, by_uri=by_uri)
+
+
 def _next_date(context: Context) -> Any:
     run, dag = context["dag_run"], context["dag"]
-    if run.external_trigger:
+    if run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL_JOB):
         return run.logical_date
     following = dag.next_dagrun_info(dag.get_run_data_interval(run), restricted=False)
     return following.logical_date if following else None
@@ -149,8 +156,11 @@ _ALWAYS: Recipes = {
     "inlets": lambda context: getattr(context["task"], "inlets", []),
     "outlets": lambda context: getattr(context["task"], "outlets", []),
     "map_index_template": lambda context: getattr(context["task"], "map_index_template", None),
-    "expanded_ti_count": lambda _: None,
-    "task_reschedule_count": lambda _: 0,
+    "expanded_ti_count": lambda context: context["ti"].expanded_count(context),
+    "task_reschedule_count": lambda context: context["ti"].record.leg,
+    "outlet_events": lambda context: OutletEvents(context["outlets"]),
+    "inlet_events": lambda context: InletEvents(context["inlets"]),
+    "triggering_asset_events": lambda context: _triggering_events(context, by_uri=False),
     "test_mode": lambda context: context["ti"].test_mode,
     "prev_start_date_success": _of_last_success("start_date"),
     "prev_end_date_success": _of_last_success("end_date"),
@@ -164,7 +174,11 @@ _DATED: Recipes = {
     "task_instance_key_str": lambda context: f"{context['ti'].dag_id}__{context['ti'].task_id}__{context['ds_nodash']}",
     **{form: _formatted(lambda context: context["logical_date"], form) for form in DATE_FORMATS},
 }
-_OLD: Recipes = {"conf": lambda _: conf, "tables": lambda context: context["params"].get("tables")}
+_OLD: Recipes = {
+    "triggering_dataset_events": lambda context: _triggering_events(context, by_uri=True),
+    "conf": lambda _: conf,
+    "tables": lambda context: context["params"].get("tables"),
+}
 _OLD_DATED: Recipes = {
     "execution_date": lambda context: context["logical_date"],
     "next_execution_date": _next_date,

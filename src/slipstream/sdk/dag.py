@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import jinja2
+from msgspec.structs import replace
 from pendulum import DateTime
 
 from slipstream.model.clock import utcnow
 from slipstream.model.dag import DagSpec, Window
 from slipstream.model.errors import did_you_mean
-from slipstream.model.records import Interval
+from slipstream.model.records import RunRecord
 from slipstream.model.rules import Rules, choose_rules
 from slipstream.model.sizes import MAX_EDGES_PER_DAG, MAX_TASKS_PER_DAG
+from slipstream.model.states import RunType
 from slipstream.sdk import port, scope
 from slipstream.sdk import timezone as timezones
 from slipstream.sdk.baseoperator import BaseOperator, Callbacks, as_datetime, as_list
@@ -29,12 +31,19 @@ from slipstream.sdk.exceptions import (
     AirflowException,
     DuplicateTaskIdFound,
     TaskNotFound,
-    UnsupportedFeature,
 )
 from slipstream.sdk.helpers import validate_key
 from slipstream.sdk.notset import NOTSET
 from slipstream.sdk.params import DagParam, ParamsDict
-from slipstream.sdk.schedules import DagRunInfo, DataInterval, as_schedule
+from slipstream.sdk.schedules import (
+    BuiltIn,
+    DagRunInfo,
+    DataInterval,
+    UsersTimetable,
+    as_interval,
+    as_schedule,
+    split_schedule,
+)
 from slipstream.sdk.task_group import TaskGroup
 from slipstream.sdk.templates import make_environment
 from slipstream.timetables.timetable import Timetable, timetable_for
@@ -86,8 +95,6 @@ class DAG(DagQueries):
         deadline: Any = None,
     ) -> None:
         validate_key(dag_id)
-        if deadline:
-            raise UnsupportedFeature("Deadline alerts are not supported.")
         settings = port.settings()
         self.dag_id, self.description, self.doc_md = dag_id, description, doc_md
         self.dag_display_name = dag_display_name or dag_id
@@ -127,7 +134,7 @@ class DAG(DagQueries):
         self.dagrun_timeout = dagrun_timeout
         self.fail_fast = self.fail_stop = fail_fast or fail_stop
         self.on_success_callback, self.on_failure_callback = on_success_callback, on_failure_callback
-        self.sla_miss_callback = sla_miss_callback
+        self.sla_miss_callback, self.deadline = sla_miss_callback, deadline
 
         self.template_searchpath, self.template_undefined = as_list(template_searchpath), template_undefined
         self.user_defined_macros, self.user_defined_filters = user_defined_macros, user_defined_filters
@@ -298,8 +305,15 @@ class DAG(DagQueries):
     def safe_dag_id(self) -> str:
         return self.dag_id.replace(".", "__dot__")
 
-    is_subdag = False
-    parent_dag = None
+    parent_dag: "DAG | None" = None
+
+    @property
+    def is_subdag(self) -> bool:
+        return self.parent_dag is not None
+
+    @property
+    def subdags(self) -> list["DAG"]:
+        return [each for task in self.tasks if task.subdag for each in (task.subdag, *task.subdag.subdags)]
 
     def get_template_env(self, *, force_sandboxed: bool = False, native: bool | None = None) -> jinja2.Environment:
         return make_environment(
@@ -351,20 +365,43 @@ class DAG(DagQueries):
         first, last = ([timezones.plain_utc(date) for date in dates if date] for dates in (starts, ends))
         return Window(min(first, default=None), max(last, default=None))
 
+    @property
+    def timetable(self) -> Any:
+        given = split_schedule(self.schedule)[0]
+        schedule = as_schedule(given, timezones.zone_of(self.timezone))
+        return given if schedule is None or isinstance(given, BuiltIn) else BuiltIn(schedule, self.rules)
+
     def make_timetable(self) -> Timetable:
-        return timetable_for(as_schedule(self.schedule, timezones.zone_of(self.timezone)), self.rules)
+        given = split_schedule(self.schedule)[0]
+        schedule = as_schedule(given, timezones.zone_of(self.timezone))
+        return UsersTimetable(given, self.rules) if schedule is None else timetable_for(schedule, self.rules)
+
+    def with_own_interval(self, run: RunRecord) -> RunRecord:
+        """Only here can a user's timetable say what interval a manual run covers."""
+        if (
+            run.run_type is RunType.MANUAL
+            and run.logical_date
+            and isinstance(timetable := self.make_timetable(), UsersTimetable)
+        ):
+            interval = timetable.manual_interval(run.run_after)
+            return replace(run, interval_start=interval.start, interval_end=interval.end)
+        return run
+
+    @property
+    def named_deadlines(self) -> dict[str, Any]:
+        return {alert.name or f"number {number}": alert for number, alert in enumerate(as_list(self.deadline), 1)}
 
     def next_dagrun_info(
         self, last_automated_dagrun: Sequence[datetime] | None, *, restricted: bool = True
     ) -> DagRunInfo | None:
-        last = Interval(*map(timezones.plain_utc, last_automated_dagrun)) if last_automated_dagrun else None
+        last = as_interval(last_automated_dagrun) if last_automated_dagrun else None
         window, catchup = (self.window, self.catchup) if restricted else (Window(), True)
         following = self.make_timetable().following(last, window, catchup=catchup, now=utcnow())
-        return DagRunInfo.interval(*DataInterval.of(following)) if following else None
+        return DagRunInfo.of(following) if following else None
 
     def iter_dagrun_infos_between(self, earliest: datetime, latest: datetime, **_: Any) -> Iterator[DagRunInfo]:
         for interval in self.make_timetable().between(timezones.plain_utc(earliest), timezones.plain_utc(latest)):
-            yield DagRunInfo.interval(*DataInterval.of(interval))
+            yield DagRunInfo.of(interval)
 
     def get_run_data_interval(self, run: "DagRun") -> DataInterval:
         start, end = run.data_interval_start or run.run_after, run.data_interval_end or run.run_after

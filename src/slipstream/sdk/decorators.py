@@ -1,120 +1,142 @@
-"""@dag, @task and @task_group."""
+"""@dag, @task, @task_group, @setup, @teardown and @asset."""
 
 import functools
 import inspect
-import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 from slipstream.sdk import scope
+from slipstream.sdk.assets import Asset, BaseAsset
 from slipstream.sdk.baseoperator import BaseOperator
-from slipstream.sdk.callables import determine_kwargs
-from slipstream.sdk.context import KNOWN_CONTEXT_KEYS
 from slipstream.sdk.dag import DAG
-from slipstream.sdk.exceptions import UnsupportedFeature
+from slipstream.sdk.decorator_base import Decorated, DecoratedOperator, DecoratedTask, Function, task_decorator_factory
+from slipstream.sdk.exceptions import AirflowSkipException, UnsupportedFeature
+from slipstream.sdk.expansion import Expansion, MappedArgument
+from slipstream.sdk.helpers import import_string
 from slipstream.sdk.operators.bash import BashOperator
 from slipstream.sdk.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
-from slipstream.sdk.task_group import TaskGroup, unused_id
-from slipstream.sdk.xcom_arg import XComArg
+from slipstream.sdk.sensors.python import PythonSensor
+from slipstream.sdk.task_group import TaskGroup
+from slipstream.sdk.xcom_arg import outputs_in
 
-__all__ = ["dag", "task", "task_group"]
+__all__ = ["asset", "dag", "setup", "task", "task_group", "teardown"]
 
-Function = Callable[..., Any]
-
-
-class _Decorated:
-    """A function, with the options for what each call of it makes."""
-
-    def __init__(self, function: Function, options: Mapping[str, Any]) -> None:
-        self.function, self.kwargs = function, dict(options)
-        functools.update_wrapper(self, function)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError
-
-    def override(self, **options: Any) -> Self:
-        changed = type(self).__new__(type(self))
-        vars(changed).update(vars(self), kwargs=self.kwargs | options)
-        return changed
-
-    def partial(self, *args: Any, **kwargs: Any) -> Any:
-        raise UnsupportedFeature("Dynamic task mapping (partial and expand) is not supported.")
-
-    expand = expand_kwargs = partial
+_ELSEWHERE = ("virtualenv", "external_python", "branch_virtualenv", "branch_external_python")
 
 
-class _DecoratedTask(_Decorated):
-    def __init__(self, function: Function, options: Mapping[str, Any], operator: type[BaseOperator], name: str) -> None:
-        super().__init__(function, {"task_id": function.__name__, "doc_md": function.__doc__, **options})
-        self.operator_class, self._name = operator, name
-        signature = inspect.signature(function)
-        # Parameters that the context fills in need not be given.
-        self._required = {
-            name
-            for name, each in signature.parameters.items()
-            if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-        } - KNOWN_CONTEXT_KEYS
-        self._signature = signature
-        if self.kwargs.get("multiple_outputs") is None:
-            self.kwargs["multiple_outputs"] = _returns_mapping(function)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> XComArg:
-        if missing := self._required.difference(self._signature.bind_partial(*args, **kwargs).arguments):
-            raise TypeError(f"{self.function.__name__}() is missing {', '.join(map(repr, sorted(missing)))}.")
-        options = dict(self.kwargs)
-        if group := options.get("task_group") or scope.current_group(options.get("dag") or scope.current_dag()):
-            options["task_id"] = unused_id(options["task_id"], group, group.dag.used_ids)
-        operator = self.operator_class(python_callable=self.function, op_args=args, op_kwargs=kwargs, **options)
-        operator.custom_operator_name = self._name  # type: ignore[attr-defined]
-        return operator.output
+class _PythonDecoratedOperator(PythonOperator):
+    custom_operator_name = "@task"
 
 
-class _DecoratedGroup(_Decorated):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        defaults = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
-        with TaskGroup(**{**defaults, "add_suffix_on_collision": True, **self.kwargs}) as group:
-            result = self.function(*args, **kwargs)
-        return group if result is None else result
+class _BranchPythonDecoratedOperator(BranchPythonOperator):
+    custom_operator_name = "@task.branch"
 
 
-class _BashFromFunction(BashOperator):
+class _ShortCircuitDecoratedOperator(ShortCircuitOperator):
+    custom_operator_name = "@task.short_circuit"
+
+
+class DecoratedSensorOperator(PythonSensor):
+    custom_operator_name = "@task.sensor"
+
+
+class _BashDecoratedOperator(DecoratedOperator, BashOperator):
+    custom_operator_name = "@task.bash"
     template_fields: Sequence[str] = ("op_args", "op_kwargs", "env", "cwd")
 
-    def __init__(self, *, python_callable: Function, op_args: Any, op_kwargs: Any, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: Any) -> None:
         super().__init__(bash_command="", **kwargs)
-        self.python_callable, self.op_args, self.op_kwargs = python_callable, op_args, op_kwargs
 
     def execute(self, context: Any) -> Any:
         context.update(self.op_kwargs)
-        command = self.python_callable(*self.op_args, **determine_kwargs(self.python_callable, self.op_args, context))
+        command = self.python_callable(*self.op_args, **self.determine_kwargs(context))
         if not isinstance(command, str) or not command.strip():
             raise TypeError(f"A @task.bash function must return the command as text, not {command!r}.")
         self.bash_command = self.render_template(command, context)
         return super().execute(context)
 
 
-def _task_decorator(operator: type[BaseOperator], name: str) -> Function:
-    def decorator(python_callable: Function | None = None, **options: Any) -> Any:
-        if python_callable is None:
-            return lambda function: _DecoratedTask(function, options, operator, name)
-        if not callable(python_callable):
-            raise TypeError(f"{name} takes its options by keyword, as in {name}(task_id={python_callable!r}).")
-        return _DecoratedTask(python_callable, options, operator, name)
-
-    return decorator
+def _decorator_for(operator: type[BaseOperator]) -> Any:
+    return staticmethod(functools.partial(task_decorator_factory, decorated_operator_class=operator))
 
 
-class _TaskDecorators:
-    python = __call__ = staticmethod(_task_decorator(PythonOperator, "@task"))
-    branch = staticmethod(_task_decorator(BranchPythonOperator, "@task.branch"))
-    short_circuit = staticmethod(_task_decorator(ShortCircuitOperator, "@task.short_circuit"))
-    bash = staticmethod(_task_decorator(_BashFromFunction, "@task.bash"))
+def _conditional(*, runs_if: bool) -> Any:
+    def decorator(condition: Callable[[Any], object], skip_message: str | None = None) -> Function:
+        def decorate(decorated: DecoratedTask) -> DecoratedTask:
+            if not isinstance(decorated, DecoratedTask):
+                raise TypeError("@task.run_if and @task.skip_if go above a @task.")
+            earlier = decorated.kwargs.get("pre_execute")
+
+            def check(context: Any) -> None:
+                if earlier:
+                    earlier(context)
+                if bool(condition(context)) != runs_if:
+                    raise AirflowSkipException(skip_message or f"Skipped by its {'run_if' if runs_if else 'skip_if'}.")
+
+            return decorated.override(pre_execute=check)
+
+        return decorate
+
+    return staticmethod(decorator)
+
+
+class TaskDecoratorCollection:
+    python = __call__ = _decorator_for(_PythonDecoratedOperator)
+    branch = _decorator_for(_BranchPythonDecoratedOperator)
+    short_circuit = _decorator_for(_ShortCircuitDecoratedOperator)
+    sensor = _decorator_for(DecoratedSensorOperator)
+    bash = _decorator_for(_BashDecoratedOperator)
+    run_if, skip_if = _conditional(runs_if=True), _conditional(runs_if=False)
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"@task.{name} is not supported.")
+        if name in _ELSEWHERE:
+            return import_string(f"slipstream.sdk.operators.virtualenv.{name}_task")
+        if not name.startswith("_"):
+            from slipstream.sdk.providers.manager import task_decorators
+
+            if path := task_decorators().get(name):
+                return import_string(path)
+        raise AttributeError(f"There is no @task.{name}. If a provider has it, run `slipstream providers install`.")
 
 
-task = _TaskDecorators()
+task = TaskDecoratorCollection()
+python_task, branch_task, short_circuit_task = task.python, task.branch, task.short_circuit
+sensor_task, bash_task = task.sensor, task.bash
+
+
+def setup(function: Function) -> DecoratedTask:
+    decorated: DecoratedTask = function if isinstance(function, DecoratedTask) else task(function)
+    decorated.is_setup = True
+    return decorated
+
+
+def teardown(function: Function | None = None, *, on_failure_fail_dagrun: bool = False) -> Any:
+    if function is None:
+        return functools.partial(teardown, on_failure_fail_dagrun=on_failure_fail_dagrun)
+    decorated = function if isinstance(function, DecoratedTask) else task(function)
+    decorated.is_teardown, decorated.on_failure_fail_dagrun = True, on_failure_fail_dagrun
+    return decorated
+
+
+class _DecoratedGroup(Decorated):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with self._group() as group:
+            result = self.function(*args, **self._fixed, **kwargs)
+        return group if result is None else result
+
+    def _expand(self, expansion: Expansion, names: list[str], *, strict: bool) -> Any:
+        with self._group() as group:
+            if group.mapped_group:
+                raise UnsupportedFeature(f"The group {group.group_id!r} is mapped within a mapped group.")
+            group.expansion, group.mapped_group = expansion, group
+            result = self.function(**self._fixed, **{name: MappedArgument(expansion, name) for name in names})
+        for output in outputs_in(expansion.given, set()):
+            group.set_upstream(output)
+        return group if result is None else result
+
+    def _group(self) -> TaskGroup:
+        defaults = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
+        return TaskGroup(**{**defaults, "add_suffix_on_collision": True, **self.kwargs})
 
 
 def task_group(python_callable: Function | str | None = None, **options: Any) -> Any:
@@ -134,9 +156,7 @@ def dag(dag_id: Function | str = "", *positional: Any, **options: Any) -> Any:
         def make(*args: Any, **kwargs: Any) -> DAG:
             arguments = inspect.signature(function).bind(*args, **kwargs)
             arguments.apply_defaults()
-            with DAG(dag_id or function.__name__, *positional, **options) as made:
-                made.doc_md = made.doc_md or function.__doc__
-                made.place = scope.Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+            with _dag_of(function, dag_id, *positional, **options) as made:
                 function(**{name: made.param(name, value) for name, value in arguments.arguments.items()})
             return made
 
@@ -145,12 +165,51 @@ def dag(dag_id: Function | str = "", *positional: Any, **options: Any) -> Any:
     return decorate
 
 
-def _returns_mapping(function: Function) -> bool:
-    annotation = getattr(function, "__annotations__", {}).get("return")
-    if isinstance(annotation, str):
-        try:
-            annotation = eval(annotation, inspect.unwrap(function).__globals__)  # as typing.get_type_hints does
-        except Exception:  # a name that is imported only for type checkers
-            return False
-    kind = typing.get_origin(annotation) or annotation
-    return isinstance(kind, type) and issubclass(kind, Mapping)
+class _AssetDecorator:
+    """Each decorated function is an asset, and a DAG with the one task that updates it."""
+
+    def __call__(
+        self, *, name: str | None = None, uri: Any = None, dag_id: str | None = None, **options: Any
+    ) -> Callable[[Function], Asset]:
+        own = {key: options.pop(key) for key in ("group", "extra", "watchers") if key in options}
+
+        def decorate(function: Function) -> Asset:
+            made = Asset(name or function.__name__, uri, **own)
+            _produce(function, [made], dag_id or made.name, options)
+            return made
+
+        return decorate
+
+    def multi(self, *, outlets: Sequence[BaseAsset], dag_id: str | None = None, **options: Any) -> Function:
+        return lambda function: _produce(function, outlets, dag_id or function.__name__, options)
+
+
+asset = _AssetDecorator()
+
+
+def _produce(function: Function, outlets: Sequence[BaseAsset], dag_id: str, options: Mapping[str, Any]) -> BaseAsset:
+    """The function's parameters are `self`, `context`, and the names of the assets that it reads."""
+    source = function.function if isinstance(function, DecoratedTask) else function
+    parameters = inspect.signature(source).parameters.values()
+    names = [each.name for each in parameters if each.default is each.empty and each.kind is not each.VAR_KEYWORD]
+    inlets = {name: Asset.ref(name=name) for name in names if name not in ("self", "context")}
+
+    @functools.wraps(source, assigned=("__name__", "__doc__"))
+    def run() -> Any:
+        from slipstream.sdk.context import get_current_context
+
+        known = {"self": outlets[0], "context": get_current_context(), **inlets}
+        return source(**{name: known[name] for name in names})
+
+    del run.__wrapped__
+    decorated = function._changed(function=run, _required=set()) if isinstance(function, DecoratedTask) else task(run)
+    with _dag_of(source, dag_id, **options):
+        decorated.override(inlets=list(inlets.values()), outlets=list(outlets))()
+    return functools.reduce(BaseAsset.__and__, outlets)
+
+
+def _dag_of(function: Function, dag_id: str, *positional: Any, **options: Any) -> DAG:
+    made = DAG(dag_id or function.__name__, *positional, **options)
+    made.doc_md = made.doc_md or inspect.getdoc(function)
+    made.place = scope.Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+    return made

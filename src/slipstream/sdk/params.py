@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import TYPE_CHECKING, Any
 
+from slipstream.model.dag import ParamSpec
 from slipstream.model.params import schema_violation
 from slipstream.sdk.exceptions import ParamValidationError
 from slipstream.sdk.notset import NOTSET
@@ -79,6 +80,12 @@ class ParamsDict(MutableMapping[str, Any]):
 
     def dump(self) -> dict[str, Any]:
         return dict(self)
+
+    def specs(self) -> dict[str, ParamSpec]:
+        return {
+            str(name): ParamSpec(self[name], param.value is NOTSET, param.description, param.schema)
+            for name, param in self.declared.items()
+        }
 
     def validate(self) -> dict[str, Any]:
         values = {}

@@ -1,6 +1,8 @@
 """The DAG and the task group that a `with` block has opened, and where in a user's file the code is."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -15,6 +17,17 @@ OWN_CODE = f"{Path(__file__).parent.parent}/"
 dags: list["DAG"] = []
 groups: list["TaskGroup"] = []
 registered: list["DAG"] = []  # each DAG that a `with` block has closed, for whoever is loading the file
+unmapped_ids: list[str] = []  # see `unmapping`
+
+
+@contextmanager
+def unmapping(task_id: str) -> Iterator[None]:
+    """An operator made inside this is an instance of the mapped task of that id, and joins no DAG."""
+    unmapped_ids.append(task_id)
+    try:
+        yield
+    finally:
+        unmapped_ids.pop()
 
 
 class Place(NamedTuple):

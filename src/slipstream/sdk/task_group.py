@@ -12,6 +12,7 @@ from slipstream.sdk.helpers import validate_key
 if TYPE_CHECKING:
     from slipstream.sdk.baseoperator import BaseOperator
     from slipstream.sdk.dag import DAG
+    from slipstream.sdk.expansion import Expansion
 
 
 def unused_id(name: str, group: "TaskGroup", taken: Container[str]) -> str:
@@ -27,6 +28,8 @@ def unused_id(name: str, group: "TaskGroup", taken: Container[str]) -> str:
 
 
 class TaskGroup(DependencyMixin):
+    expansion: "Expansion"  # of a mapped group
+
     def __init__(
         self,
         group_id: str | None,
@@ -56,6 +59,7 @@ class TaskGroup(DependencyMixin):
         self.downstream_task_ids: set[str] = set()
         self.parent_group = parent = None if group_id is None else parent_group or scope.current_group(self.dag)
         self.default_args: dict[str, Any] = {**(parent.default_args if parent else {}), **(default_args or {})}
+        self.mapped_group: TaskGroup | None = parent.mapped_group if parent else None  # itself, or one around it
         self._group_id = self.group_id = group_id
         if group_id is not None and parent:
             validate_key(group_id, 200)
@@ -98,8 +102,10 @@ class TaskGroup(DependencyMixin):
 
     @property
     def leaves(self) -> list["BaseOperator"]:
-        members = {task.task_id: task for task in self}
-        return [task for task in members.values() if task.downstream_task_ids.isdisjoint(members.keys())]
+        """Teardowns are passed over, so that what follows the group waits for its work and not for its clearing up."""
+        members = {task.task_id: task for task in self if not task.is_teardown}
+        last = [task for task in members.values() if task.downstream_task_ids.isdisjoint(members.keys())]
+        return [task for task in last if not task.is_setup] or last
 
     def get_roots(self) -> Iterator["BaseOperator"]:
         return iter(self.roots)

@@ -82,6 +82,7 @@ class Renderer:
         *,
         plain_syntax: bool = False,
         is_text: Callable[[str], bool] = lambda value: False,
+        verbatim: Collection[int] = (),
     ) -> None:
         """`plain_syntax` promises Jinja's default syntax and text results, so that most strings can bypass it.
 
@@ -89,6 +90,7 @@ class Renderer:
         """
         self._context, self._environment = context, environment
         self._extensions, self._plain_syntax, self._is_text = tuple(extensions), plain_syntax, is_text
+        self._verbatim = verbatim
         self._seen: set[int] = set()
 
     def render_fields(self, owner: Any, fields: Iterable[str]) -> None:
@@ -103,6 +105,8 @@ class Renderer:
                 setattr(owner, name, rendered)
 
     def render(self, value: Any) -> Any:
+        if id(value) in self._verbatim:
+            return value
         match value:
             case str():
                 return self._render_text(value)

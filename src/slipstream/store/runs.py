@@ -20,7 +20,7 @@ _by_run_id = _of_dag.where(run.c.run_id == bindparam("run_id"))
 _by_date = _of_dag.where(run.c.logical_date == bindparam("date"))
 _insert = insert(run)
 _save = update(run).where(run.c.id == bindparam("which"))
-_MOVING = ("state", "started_at", "ended_at", "reason", "version", "queued_at", "clear_number", "backfill_id")
+_MOVING = ("state", "started_at", "ended_at", "reason", "version", "queued_at", "clear_number", "backfill_id", "missed")
 
 
 def add(tx: Connection, record: RunRecord) -> bool:

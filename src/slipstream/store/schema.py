@@ -27,8 +27,9 @@ from slipstream.model.jobs import Footprint
 from slipstream.model.notices import Notice
 from slipstream.model.records import BackfillOptions, Interval
 from slipstream.model.rules import Rules
-from slipstream.model.sizes import MAX_ID_LENGTH
+from slipstream.model.sizes import MAX_ID_LENGTH, MAX_URI_LENGTH
 from slipstream.model.states import DagStatus, RunState, RunType, TaskState
+from slipstream.model.waits import Wait
 
 VERSION_TABLE = "slipstream_version"
 
@@ -170,6 +171,7 @@ run = Table(
     Column("reason", Text),
     Column("backfill_id", Integer),
     _required("clear_number", Integer),
+    _required("missed", Json(tuple[str, ...])),
     UniqueConstraint("dag_id", "run_id", name="slipstream_run_one_per_id"),
     UniqueConstraint("dag_id", "logical_date", name="slipstream_run_one_per_date"),
     Index("slipstream_run_by_state", "state", "dag_id"),
@@ -193,6 +195,10 @@ task = Table(
     Column("retry_at", Moment),
     Column("reason", Text),
     Column("skips", Json(frozenset[str])),
+    Column("label", Text),
+    Column("length", Integer),
+    _required("leg", Integer),
+    Column("wait", Json(Wait)),
     sqlite_with_rowid=False,
 )
 
@@ -214,6 +220,7 @@ attempt = Table(
     Column("peak_memory", BigInteger),
     _required("map_index", Integer),
     Column("rendered", Json(dict[str, str])),
+    _required("leg", Integer),
     UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
     sqlite_with_rowid=False,
 )
@@ -248,6 +255,57 @@ callback = Table(
     _name("task_id", nullable=True),
     _required("map_index", Integer),
     _required("worker", JobId),
+)
+
+# Which DAGs are scheduled on an asset (no task id), and which tasks update it.
+asset_use = Table(
+    "slipstream_asset_use",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _dag_id(),
+    _name("task_id", nullable=True),
+    _required("kind", String(32)),
+    _required("value", String(MAX_URI_LENGTH)),
+    Column("name", String(MAX_URI_LENGTH)),
+    Index("slipstream_asset_use_by_value", "value"),
+    Index("slipstream_asset_use_by_dag", "dag_id"),
+)
+
+asset_event = Table(
+    "slipstream_asset_event",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    _required("uri", String(MAX_URI_LENGTH)),
+    _required("name", String(MAX_URI_LENGTH)),
+    _required("extra", Text),
+    _required("aliases", Json(tuple[str, ...])),
+    _required("at", Moment),
+    _name("source_dag_id", nullable=True),
+    _name("source_run_id", nullable=True),
+    _name("source_task_id", nullable=True),
+    _required("source_map_index", Integer),
+    Column("interval_start", Moment),
+    Column("interval_end", Moment),
+    Index("slipstream_asset_event_by_uri", "uri", "id"),
+    sqlite_autoincrement=True,
+)
+
+# An alias stands for every asset that has ever been attached to it.
+asset_alias = Table(
+    "slipstream_asset_alias",
+    metadata,
+    Column("uri", String(MAX_URI_LENGTH), primary_key=True),
+    Column("alias", String(MAX_URI_LENGTH), primary_key=True),
+)
+
+# An event that a DAG is yet to answer with a run (no run), or the run that answered it.
+asset_delivery = Table(
+    "slipstream_asset_delivery",
+    metadata,
+    _dag_id(primary_key=True),
+    Column("event", Integer, ForeignKey("slipstream_asset_event.id", ondelete="CASCADE"), primary_key=True),
+    Column("run", Integer, ForeignKey("slipstream_run.id", ondelete="CASCADE")),
+    Index("slipstream_asset_delivery_by_run", "run", "dag_id"),
 )
 
 inbox = Table(

@@ -1,6 +1,6 @@
 """Task instances, their attempts, and the callbacks that are owed."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
@@ -14,7 +14,7 @@ _attempts = Rows(attempt, AttemptRecord)
 _callbacks = Rows(callback, CallbackRecord)
 _of_run = _tasks.select.where(task.c.run == bindparam("run"))
 _one = _of_run.where(task.c.task_id == bindparam("task_id"), task.c.map_index == bindparam("map_index"))
-_states = select(task.c.task_id, task.c.state).where(task.c.run == bindparam("run"))
+_named = _of_run.where(task.c.task_id == bindparam("task_id"))
 _settle_callback = delete(callback).where(callback.c.id == bindparam("which"))
 
 add = _tasks.insert
@@ -33,8 +33,18 @@ def get(tx: Connection, run: int, task_id: str, map_index: int = -1) -> TaskReco
     return _tasks.first(tx, _one, {"run": run, "task_id": task_id, "map_index": map_index})
 
 
-def states(tx: Connection, run: int) -> dict[str, TaskState | None]:
-    return {task_id: state for task_id, state in tx.execute(_states, {"run": run})}  # noqa: C416 (no mapping)
+def remove(tx: Connection, records: Iterable[TaskRecord]) -> None:
+    for each in records:
+        tx.execute(delete(task).filter_by(run=each.run, task_id=each.task_id, map_index=each.map_index))
+
+
+def named(tx: Connection, run: int, task_ids: Collection[str]) -> list[TaskRecord]:
+    """All instances of these tasks."""
+    return [each for task_id in task_ids for each in _tasks.all(tx, _named, {"run": run, "task_id": task_id})]
+
+
+def deferred(tx: Connection, run: int) -> list[TaskRecord]:
+    return _tasks.all(tx, _of_run.where(task.c.state == TaskState.DEFERRED), {"run": run})
 
 
 def live_attempts(tx: Connection) -> list[AttemptRecord]:

@@ -1,6 +1,7 @@
 """Series of instants: those of a cron expression in a time zone, or those a fixed step apart."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -34,15 +35,15 @@ class Ticks(ABC):
     @abstractmethod
     def before(self, moment: datetime) -> datetime: ...
 
-    @abstractmethod
-    def at_or_after(self, moment: datetime) -> datetime: ...
+    def at_or_after(self, moment: datetime) -> datetime:
+        return self.after(moment - _INSTANT)
 
-    @abstractmethod
-    def at_or_before(self, moment: datetime) -> datetime: ...
+    def at_or_before(self, moment: datetime) -> datetime:
+        return self.before(moment + _INSTANT)
 
-    @abstractmethod
     def latest(self, now: datetime, anchor: datetime | None) -> datetime:
         """The last tick up to `now`. A series without fixed ticks counts its steps from `anchor`."""
+        return self.at_or_before(now)
 
 
 class CronTicks(Ticks):
@@ -62,15 +63,6 @@ class CronTicks(Ticks):
 
     def before(self, moment: datetime) -> datetime:
         return self._nearest(moment, -1)
-
-    def at_or_after(self, moment: datetime) -> datetime:
-        return self.after(moment - _INSTANT)
-
-    def at_or_before(self, moment: datetime) -> datetime:
-        return self.before(moment + _INSTANT)
-
-    def latest(self, now: datetime, anchor: datetime | None) -> datetime:
-        return self.at_or_before(now)
 
     def _nearest(self, moment: datetime, sign: int) -> datetime:
         # Near a clock change, wall times do not come in the order of their instants. So start from the furthest wall
@@ -104,6 +96,19 @@ class CronTicks(Ticks):
         if not self._every_hour:
             return [max(first, second)]
         return [] if second < first else [first, second]  # the folds of a skipped time come out reversed
+
+
+class AnyTicks(Ticks):
+    """The ticks of several series together."""
+
+    def __init__(self, series: Sequence[Ticks]) -> None:
+        self._series = series
+
+    def after(self, moment: datetime) -> datetime:
+        return min(each.after(moment) for each in self._series)
+
+    def before(self, moment: datetime) -> datetime:
+        return max(each.before(moment) for each in self._series)
 
 
 class StepTicks(Ticks):

@@ -1,13 +1,15 @@
 """From a DAG's schedule to its runs."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from slipstream.model.dag import Cron, Delta, Every, Named, Schedule, Window
+from slipstream.model.assets import Condition, in_words
+from slipstream.model.dag import Cron, Delta, Every, Listed, Named, Schedule, Window
 from slipstream.model.records import Interval
 from slipstream.model.rules import Rules
-from slipstream.timetables.ticks import CronTicks, NoMoreTicksError, StepTicks, Ticks, to_step
+from slipstream.timetables.ticks import AnyTicks, CronTicks, NoMoreTicksError, StepTicks, Ticks, to_step
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -57,6 +59,23 @@ class Continuous(Timetable):
         start = last.end if last else window.start or now
         end = max(start + timedelta(microseconds=1), now)
         return Interval(start, end) if window.holds(end) else None
+
+
+class OneByOne(Timetable):
+    def __init__(self, schedule: Listed) -> None:
+        self._schedule = schedule
+
+    def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
+        runs = self._schedule.runs
+        first = bisect_right(runs, (last.due, last.start), key=lambda run: (run.due, run.start)) if last else 0
+        # A user's timetable has been told the window and whether to catch up, and has had its say on both.
+        return next((run for run in runs[first:] if self._schedule.custom or window.holds(run.start)), None)
+
+    def manual_interval(self, moment: datetime) -> Interval:
+        runs = self._schedule.runs
+        if not (self._schedule.manual_runs_take_last and runs):
+            return Interval(moment, moment)
+        return next((run for run in reversed(runs) if run.start <= moment), runs[0])
 
 
 class _Ticking(Timetable):
@@ -123,7 +142,10 @@ def timetable_for(schedule: Schedule, rules: Rules) -> Timetable:
     ticks: Ticks
     match schedule := effective_schedule(schedule, rules):
         case Cron():
-            ticks, by_rules = CronTicks(schedule.expression, schedule.timezone), rules.cron_intervals
+            series = [CronTicks(each, schedule.timezone) for each in (schedule.expression, *schedule.also)]
+            ticks, by_rules = AnyTicks(series) if schedule.also else series[0], rules.cron_intervals
+        case Listed():
+            return OneByOne(schedule)
         case Every():
             ticks, by_rules = StepTicks(schedule.delta), rules.delta_intervals
         case Named("once"):
@@ -136,11 +158,16 @@ def timetable_for(schedule: Schedule, rules: Rules) -> Timetable:
     return Intervals(ticks) if data_intervals else Triggers(ticks, schedule.lookback)
 
 
-def schedule_text(schedule: Schedule, rules: Rules) -> str:
+def schedule_text(schedule: Schedule, rules: Rules, assets: Condition | None = None) -> str:
     """The schedule as its author would write it."""
+    if assets:
+        by_time = "" if schedule == Named("never") else f"{schedule_text(schedule, rules)}, or "
+        return f"{by_time}on {in_words(assets)}"
     match schedule := effective_schedule(schedule, rules):
         case Cron():
-            return schedule.expression
+            return ", ".join((schedule.expression, *schedule.also))
+        case Listed():
+            return schedule.summary
         case Every():
             return str(to_step(schedule.delta))
         case Named(name):

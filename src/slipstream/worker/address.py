@@ -10,6 +10,8 @@ import psutil
 
 from slipstream.model.children import WORKER_MARK
 
+TRIGGERER = "triggerer"
+
 
 def listen(run_folder: Path, worker: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
@@ -20,6 +22,8 @@ def listen(run_folder: Path, worker: str) -> socket.socket:
 
 
 def connect(run_folder: Path, worker: str) -> socket.socket | None:
+    if not (run_folder / f"{worker}.sock").exists():
+        return None
     peer = socket.socket(socket.AF_UNIX)
     try:
         with chdir(run_folder):

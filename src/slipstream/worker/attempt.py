@@ -6,13 +6,15 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from slipstream.actions.answers import Answers
 from slipstream.actions.site import Site
 from slipstream.model.children import Decided, Executing, Rendered
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import UserError
 from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, Stop, log_path
-from slipstream.model.requests import Request, WhyStopped
+from slipstream.model.requests import AwaitMove, Request, WhyStopped
 from slipstream.model.states import TaskState
 from slipstream.store import tasks
 from slipstream.worker.logs import Output
@@ -34,6 +36,9 @@ class AttemptWatch(Watch):
         self._decided: Outcome | None = None
         self._site = site
         self._rendered: dict[str, str] | None = None
+        self._topics: tuple[str, ...] = ()
+        self._moved = False
+        self._awaiting: asyncio.TimerHandle | None = None
         self._finished = False
 
     def start(self, parent: Process, secrets: set[str]) -> None:
@@ -44,7 +49,11 @@ class AttemptWatch(Watch):
         self.output.masker.add(secrets)
         self.begin(parent.fork(), job)
         if isinstance(job, AttemptJob):
-            what = f"Try {job.task.try_number} of {job.task.max_tries + 1} of task {job.task.task_id}"
+            task = job.task
+            name = task.task_id if task.map_index < 0 else f"{task.task_id}[{task.map_index}]"
+            what = (
+                f"{'Going on with try' if task.leg else 'Try'} {task.try_number} of {task.max_tries + 1} of task {name}"
+            )
         else:
             what = f"The {job.callback.event} callback of {job.callback.task_id or 'the DAG'}"
         self.output.say(f"{what} in {job.run.dag_id}, run {job.run.run_id}")
@@ -55,6 +64,24 @@ class AttemptWatch(Watch):
             self.terminate(stop.reason)
         else:
             self._finish(Outcome(self.job.id, TaskState.FAILED, utcnow(), stop.reason))
+
+    def on_message(self, message: Any) -> None:
+        if not isinstance(message, AwaitMove):
+            super().on_message(message)
+            return
+        self._topics = message.topics
+        self._awaiting = asyncio.get_running_loop().call_later(0 if self._moved else message.seconds, self._end_await)
+
+    def moved(self, topics: set[str]) -> None:
+        if not topics.isdisjoint(self._topics):
+            self._moved = True
+            self._end_await()
+
+    def _end_await(self) -> None:
+        if self._awaiting:
+            self._awaiting.cancel()
+            self.reply(self._moved)
+            self._awaiting, self._moved = None, False
 
     def answer(self, request: Request[Any]) -> object:
         return self._stop if isinstance(request, WhyStopped) else super().answer(request)
@@ -112,6 +139,11 @@ class AttemptWatch(Watch):
         self.cancel_deadline()
         outcome.reason = outcome.reason and self.output.masker.hide_text(outcome.reason)
         outcome.rendered = self._hidden_rendered()
+        if wait := outcome.wait:
+            wait.what = self.output.masker.hide_text(wait.what)
+            wait.trigger = wait.trigger and replace(wait.trigger, kwargs=self._site.cipher.seal(wait.trigger.kwargs))
         self._report(outcome)
-        self.output.say(f"Ended: {outcome.state}. {outcome.reason or ''}".strip())
+        self.output.say(
+            f"Waits for {wait.what}." if wait else f"Ended: {outcome.state}. {outcome.reason or ''}".strip()
+        )
         self.output.close()

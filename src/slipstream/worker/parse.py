@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from slipstream.actions.answers import Answers
 from slipstream.actions.site import Site
 from slipstream.model.children import Prepared
+from slipstream.model.dag import ParsedDag
 from slipstream.model.inputs import Input, path_stamp
 from slipstream.model.jobs import Footprint, ParseJob, ParseResult
 from slipstream.model.sizes import MAX_PARSE_OUTPUT_BYTES
@@ -44,7 +45,7 @@ class ParseWatch(_Loading):
         self, site: Site, allowances: Allowances, job: ParseJob, report: Callable[[ParseResult], None]
     ) -> None:
         super().__init__(site, allowances)
-        self._job, self._report = job, report
+        self._site, self._job, self._report = site, job, report
         self._file = Input("path", job.fileloc, path_stamp(job.fileloc))
 
     def on_progress(self, message: Any) -> None:
@@ -63,7 +64,15 @@ class ParseWatch(_Loading):
         if self._conclude():
             result.error = result.error and self.output.masker.hide_text(result.error)
             result.footprint = self._with_requests(result.footprint)
+            result.dags = tuple(self._sealed(dag) if dag.spec.watchers else dag for dag in result.dags)
             self._report(result)
+
+    def _sealed(self, dag: ParsedDag) -> ParsedDag:
+        seal = self._site.cipher.seal
+        watchers = (
+            replace(each, trigger=replace(each.trigger, kwargs=seal(each.trigger.kwargs))) for each in dag.spec.watchers
+        )
+        return replace(dag, spec=replace(dag.spec, watchers=tuple(watchers)))
 
 
 class PreparationWatch(_Loading):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import datetime
 
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
@@ -9,11 +10,16 @@ from slipstream.model.jobs import ParseJob, ParseResult, Report, new_job_id
 from slipstream.worker.supervisor import Supervisor
 
 
-def parse_files(site: Site, filelocs: list[str], on_result: Callable[[ParseResult], None]) -> None:
+def parse_files(
+    site: Site,
+    filelocs: list[str],
+    on_result: Callable[[ParseResult], None],
+    span: tuple[datetime, datetime] | None = None,
+) -> None:
     async def parse_all() -> None:
         reports: asyncio.Queue[Report] = asyncio.Queue()
         supervisor = Supervisor(site, reports.put_nowait)
-        jobs = [ParseJob(new_job_id(utcnow()), fileloc) for fileloc in reversed(filelocs)]
+        jobs = [ParseJob(new_job_id(utcnow()), fileloc, span) for fileloc in reversed(filelocs)]
         try:
             for _ in range(min(len(jobs), max(1, site.settings.integer("scheduler", "parsing_processes")))):
                 supervisor.start(jobs.pop())

@@ -1,12 +1,14 @@
 """Jobs in, reports out."""
 
 from collections.abc import Callable
+from functools import partial
 
 from slipstream.actions.site import Site
-from slipstream.model.jobs import AttemptJob, Job, Outcome, ParseJob, ParseResult, Report, Stop
+from slipstream.model.jobs import AttemptJob, Job, Outcome, ParseJob, ParseResult, Report, Stop, TriggerJob
 from slipstream.worker.attempt import AttemptWatch
 from slipstream.worker.parents import Parents
 from slipstream.worker.parse import ParseWatch
+from slipstream.worker.triggers import TriggerHosts
 from slipstream.worker.watch import Allowances
 
 
@@ -16,8 +18,12 @@ class Supervisor:
         self._site, self._report = site, report
         self._allowances = Allowances(site.settings)
         self._parents = Parents(site, self._allowances)
+        self.triggers = TriggerHosts(site, self._allowances, partial(self._parents.for_file, ""), report)
 
     def start(self, job: Job) -> None:
+        if isinstance(job, TriggerJob):
+            self.triggers.start(job)
+            return
         if isinstance(job, ParseJob):
             parse = ParseWatch(self._site, self._allowances, job, self._parsed)
             self._parents.for_file(job.fileloc, lambda parent, _: parse.begin(parent.fork(), job))
@@ -31,6 +37,12 @@ class Supervisor:
     def stop(self, stop: Stop) -> None:
         if watch := self.attempts.get(stop.id):
             watch.stop(stop)
+        else:
+            self.triggers.stop(stop)
+
+    def moved(self, topics: set[str]) -> None:
+        for watch in self.attempts.values():
+            watch.moved(topics)
 
     def close(self) -> None:
         self._parents.close()

@@ -75,14 +75,17 @@ class Watch(ABC):
         assert self.process
         if isinstance(message, Request):
             try:
-                reply = Reply(Raw(msgpack.encode(self.answer(message))))
+                self.reply(self.answer(message))
             except UserError as error:
-                reply = Reply(Raw(msgpack.encode(None)), str(error))
-            self.process.channel.send(reply)
+                self.reply(None, str(error))
         elif isinstance(message, Subgroup):
             (self.process.subgroups.add if message.alive else self.process.subgroups.discard)(message.group)
         else:
             self.on_progress(message)
+
+    def reply(self, answer: object, error: str | None = None) -> None:
+        assert self.process
+        self.process.channel.send(Reply(Raw(msgpack.encode(answer)), error))
 
     def answer(self, request: Request[Any]) -> object:
         if isinstance(request, Mask):

@@ -21,6 +21,10 @@ class SkipMixin(LoggingMixin):
         chosen = next(each for each in (*args[2:], *args[1:]) if isinstance(each, Iterable)) if tasks is None else tasks
         _skip(get_current_context()["ti"], {task.task_id for task in chosen})
 
+    def skip_what_follows(self, task: BaseOperator, *, every_level: bool) -> None:
+        following = task.get_flat_relatives() if every_level else task.downstream_list
+        self.skip(tasks=[each for each in following if not each.is_teardown])
+
     def skip_all_except(self, ti: Any, branch_task_ids: Choice) -> None:
         task, dag = ti.task, ti.task.dag
         if branch_task_ids is not None and not isinstance(branch_task_ids, Iterable):

@@ -1,8 +1,9 @@
 """Operators that call a Python function."""
 
-from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Generator, Mapping, Sequence
 from typing import Any
 
+from slipstream.sdk.assets import Metadata
 from slipstream.sdk.baseoperator import BaseOperator
 from slipstream.sdk.callables import determine_kwargs
 from slipstream.sdk.context import get_current_context
@@ -48,6 +49,8 @@ class PythonOperator(BaseOperator):
         context.update(self.op_kwargs, templates_dict=self.templates_dict)
         self.op_kwargs = self.determine_kwargs(context)
         value = self.execute_callable()
+        if isinstance(value, Generator):
+            value = _take_metadata(value, context)
         if value is not None and self.show_return_value_in_logs:
             self.log.info("Returned: %s", _abridged(value))
         return value
@@ -78,8 +81,22 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
         if condition := super().execute(context):
             return condition
         self.log.info("The condition is %r, so what follows is skipped.", condition)
-        self.skip(tasks=self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list)
+        self.skip_what_follows(self, every_level=self.ignore_downstream_trigger_rules)
         return None
+
+
+def _take_metadata(generator: Generator[Any, None, Any], context: Any) -> Any:
+    """A function may yield Metadata for its outlets, and still return a result."""
+    while True:
+        try:
+            yielded = next(generator)
+        except StopIteration as end:
+            return end.value
+        if not isinstance(yielded, Metadata):
+            raise AirflowException(
+                f"A task's function may yield only Metadata, not {type(yielded).__name__}. Return a list."
+            )
+        context["outlet_events"].take(yielded)
 
 
 def _abridged(value: object) -> str:

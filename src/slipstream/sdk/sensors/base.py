@@ -86,17 +86,20 @@ class BaseSensorOperator(BaseOperator):
             pause = self._pause_after(pokes, self.timeout - waited)
             if self.reschedule:
                 raise AirflowRescheduleException(utcnow() + timedelta(seconds=pause))
-            time.sleep(pause)
+            self._sleep(pause)
         self.log.info("The condition is met.")
         return answer.xcom_value if isinstance(answer, PokeReturnValue) else None
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Any) -> Any:
         try:
-            return super().resume_execution(next_method, next_kwargs, context)  # type: ignore[misc,unused-ignore]
+            return super().resume_execution(next_method, next_kwargs, context)
         except TaskDeferralTimeout as error:
             self._skip_or_raise(AirflowSensorTimeout(*error.args))
         except AirflowException as error:
             self._skip_or_raise(error)
+
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
 
     def _poke_once(self, context: Any) -> Any:
         try:

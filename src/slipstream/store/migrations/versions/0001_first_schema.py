@@ -9,6 +9,30 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "slipstream_asset_alias",
+        sa.Column("uri", sa.String(length=1500), nullable=False),
+        sa.Column("alias", sa.String(length=1500), nullable=False),
+        sa.PrimaryKeyConstraint("uri", "alias"),
+    )
+    op.create_table(
+        "slipstream_asset_event",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("uri", sa.String(length=1500), nullable=False),
+        sa.Column("name", sa.String(length=1500), nullable=False),
+        sa.Column("extra", sa.Text(), nullable=False),
+        sa.Column("aliases", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.Column("source_dag_id", sa.String(length=250), nullable=True),
+        sa.Column("source_run_id", sa.String(length=250), nullable=True),
+        sa.Column("source_task_id", sa.String(length=250), nullable=True),
+        sa.Column("source_map_index", sa.Integer(), nullable=False),
+        sa.Column("interval_start", sa.DateTime(), nullable=True),
+        sa.Column("interval_end", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("slipstream_asset_event_by_uri", "slipstream_asset_event", ["uri", "id"], unique=False)
+    op.create_table(
         "slipstream_audit",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("at", sa.DateTime(), nullable=False),
@@ -72,6 +96,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", "name"),
     )
     op.create_table(
+        "slipstream_asset_use",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("dag_id", sa.String(length=250), nullable=False),
+        sa.Column("task_id", sa.String(length=250), nullable=True),
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("value", sa.String(length=1500), nullable=False),
+        sa.Column("name", sa.String(length=1500), nullable=True),
+        sa.ForeignKeyConstraint(["dag_id"], ["slipstream_dag.dag_id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("slipstream_asset_use_by_dag", "slipstream_asset_use", ["dag_id"], unique=False)
+    op.create_index("slipstream_asset_use_by_value", "slipstream_asset_use", ["value"], unique=False)
+    op.create_table(
         "slipstream_backfill",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("dag_id", sa.String(length=250), nullable=False),
@@ -111,6 +148,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("backfill_id", sa.Integer(), nullable=True),
         sa.Column("clear_number", sa.Integer(), nullable=False),
+        sa.Column("missed", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["dag_id"], ["slipstream_dag.dag_id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("dag_id", "logical_date", name="slipstream_run_one_per_date"),
@@ -120,6 +158,17 @@ def upgrade() -> None:
     op.create_index("slipstream_run_by_backfill", "slipstream_run", ["backfill_id"], unique=False)
     op.create_index("slipstream_run_by_dag", "slipstream_run", ["dag_id", "id"], unique=False)
     op.create_index("slipstream_run_by_state", "slipstream_run", ["state", "dag_id"], unique=False)
+    op.create_table(
+        "slipstream_asset_delivery",
+        sa.Column("dag_id", sa.String(length=250), nullable=False),
+        sa.Column("event", sa.Integer(), nullable=False),
+        sa.Column("run", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["dag_id"], ["slipstream_dag.dag_id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["event"], ["slipstream_asset_event.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("dag_id", "event"),
+    )
+    op.create_index("slipstream_asset_delivery_by_run", "slipstream_asset_delivery", ["run", "dag_id"], unique=False)
     op.create_table(
         "slipstream_attempt",
         sa.Column("id", sa.String(length=40), nullable=False),
@@ -137,6 +186,7 @@ def upgrade() -> None:
         sa.Column("peak_memory", sa.BigInteger(), nullable=True),
         sa.Column("map_index", sa.Integer(), nullable=False),
         sa.Column("rendered", sa.Text(), nullable=True),
+        sa.Column("leg", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
@@ -176,6 +226,10 @@ def upgrade() -> None:
         sa.Column("retry_at", sa.DateTime(), nullable=True),
         sa.Column("reason", sa.Text(), nullable=True),
         sa.Column("skips", sa.Text(), nullable=True),
+        sa.Column("label", sa.Text(), nullable=True),
+        sa.Column("length", sa.Integer(), nullable=True),
+        sa.Column("leg", sa.Integer(), nullable=False),
+        sa.Column("wait", sa.Text(), nullable=True),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run", "task_id", "map_index"),
         sqlite_with_rowid=False,

@@ -1,0 +1,110 @@
+"""Mapped tasks: `Operator.partial(...).expand(...)`."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from slipstream.model.errors import did_you_mean
+from slipstream.sdk import scope
+from slipstream.sdk.baseoperator import BaseOperator
+from slipstream.sdk.default_args import merged_default_args
+from slipstream.sdk.exceptions import UnsupportedFeature
+from slipstream.sdk.expansion import Expansion, MappedArgument
+from slipstream.sdk.xcom_arg import outputs_in
+
+Arguments = dict[str, Any]
+Combine = Callable[[Arguments, Arguments], Arguments]
+
+# The scheduler needs these before any instance exists. The others, such as params and callbacks, may differ by instance.
+_UNMAPPABLE = frozenset(
+    {"task_id", "dag", "task_group", "default_args", "trigger_rule", "pool", "pool_slots", "retries"}
+)
+_UNMAPPABLE |= {"priority_weight", "weight_rule", "depends_on_past", "wait_for_downstream", "queue", "retry_delay"}
+_UNMAPPABLE |= {"max_active_tis_per_dag", "max_active_tis_per_dagrun", "start_date", "end_date"}
+# A try that has begun is known to the scheduler by these, so whatever was set on the mapped task afterwards holds.
+_INHERITED = (
+    *("_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "is_setup", "is_teardown", "mapped_length"),
+    *("on_failure_fail_dagrun", "mapped_group", "trigger_rule"),
+)
+
+
+class MappedOperator(BaseOperator):
+    """It stands in the DAG for all the instances. Each builds the real operator when it runs."""
+
+    def __init__(
+        self,
+        operator_class: type[BaseOperator],
+        partial_kwargs: Arguments,
+        expansion: Expansion,
+        combine: Combine,
+    ) -> None:
+        own = {name: value for name, value in partial_kwargs.items() if name in parameters_of(BaseOperator)}
+        super().__init__(**own)
+        if self.mapped_group or any(isinstance(each, MappedArgument) for each in partial_kwargs.values()):
+            raise UnsupportedFeature(
+                f"Task {self.task_id!r} is mapped within a mapped group, which Airflow refuses too."
+            )
+        self.operator_class, self.expansion, self._combine = operator_class, expansion, combine
+        self.partial_kwargs = {**partial_kwargs, "default_args": merged_default_args(partial_kwargs)}
+        self.mapped_length = expansion.length
+        self.custom_operator_name = getattr(operator_class, "custom_operator_name", None)
+        self._as_made = {name: getattr(self, name) for name in parameters_of(BaseOperator) & vars(self).keys()}
+
+    @property
+    def task_type(self) -> str:
+        return self.operator_class.__name__
+
+    def set_xcomargs_dependencies(self) -> None:
+        for output in outputs_in([self.partial_kwargs, self.expansion.given], set()):
+            self.set_upstream(output)
+
+    def unmap(self, context: Mapping[str, Any]) -> BaseOperator:
+        mapped, pulled = self.expansion.arguments(context)
+        with scope.unmapping(self.task_id):
+            task = self.operator_class(**self._combine(self.partial_kwargs, mapped))
+        changed = [name for name, value in self._as_made.items() if getattr(self, name) is not value]
+        for name in (*_INHERITED, *changed):
+            setattr(task, name, getattr(self, name))
+        task.verbatim = pulled
+        return task
+
+
+class OperatorPartial:
+    def __init__(self, operator_class: type[BaseOperator], kwargs: Arguments) -> None:
+        self.operator_class, self.kwargs = operator_class, kwargs
+        _check_names(operator_class, kwargs, "partial")
+
+    def expand(self, **mapped: Any) -> MappedOperator:
+        _check_names(self.operator_class, mapped, "expand")
+        _merge(self.kwargs, mapped)
+        return MappedOperator(self.operator_class, self.kwargs, Expansion(mapped, as_dicts=False), _merge)
+
+    def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> MappedOperator:
+        combine = _merge if strict else lambda fixed, mapped: fixed | mapped
+        return MappedOperator(self.operator_class, self.kwargs, Expansion(kwargs, as_dicts=True), combine)
+
+
+@cache
+def parameters_of(operator_class: type) -> frozenset[str]:
+    inits = (vars(each)["__init__"] for each in operator_class.__mro__[:-1] if "__init__" in vars(each))
+    parameters = (parameter for init in inits for parameter in list(inspect.signature(init).parameters.values())[1:])
+    return frozenset(each.name for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL))
+
+
+def refuse_overlap(fixed: Mapping[str, Any], mapped: Mapping[str, Any]) -> None:
+    if both := fixed.keys() & mapped.keys():
+        raise TypeError(f"{', '.join(sorted(both))} cannot be given both to partial and to expand.")
+
+
+def _merge(fixed: Arguments, mapped: Arguments) -> Arguments:
+    if unmappable := mapped.keys() & _UNMAPPABLE:
+        raise TypeError(f"{', '.join(sorted(unmappable))} cannot be mapped over. Give it to partial.")
+    refuse_overlap(fixed, mapped)
+    return fixed | mapped
+
+
+def _check_names(operator_class: type, arguments: Arguments, method: str) -> None:
+    known = parameters_of(operator_class)
+    for name in sorted(arguments.keys() - known):
+        raise TypeError(f"{operator_class.__name__}.{method} takes no argument {name}.{did_you_mean(name, known)}")
