@@ -32,8 +32,9 @@ def empties(names, **options):
 @pytest.mark.parametrize("path", MODULES)
 def test_every_name_under_every_import_path_resolves(path):
     module = importlib.import_module(path)
-    assert module.__all__
-    assert all(hasattr(module, name) for name in module.__all__)
+    names = [name for source in MODULES[path] for name in source.exported()]
+    assert names
+    assert [name for name in names if not hasattr(module, name)] == []
 
 
 def test_the_paths_of_all_eras_lead_to_one_class():

@@ -15,7 +15,7 @@ from slipstream.model.clock import utcnow
 from slipstream.model.dates import parse_date
 from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
-from slipstream.model.records import UNMAPPED, RunRecord, TaskKey, TaskRecord
+from slipstream.model.records import UNMAPPED, RunRecord, TaskAddress, TaskKey, TaskRecord
 from slipstream.model.states import FAILED, FINISHED, RUN_FINISHED, RunState, TaskState
 from slipstream.store import inbox, runs, tasks
 
@@ -54,7 +54,7 @@ def clear(site: Site, selection: Selection, *, preview: bool = False, now: datet
 
 def write_clear(tx: Connection, selection: Selection, *, preview: bool, now: datetime) -> list[Touched]:
     touched: dict[Touched, None] = {}
-    pending, seen = [selection], set()
+    pending, seen = [selection], set[TaskAddress]()
     while pending:
         selection = pending.pop()
         graph = graph_of(tx, find_dag(tx, selection.dag_id))

@@ -43,7 +43,7 @@ def why_no_new_run(dag: DagRecord, now: datetime, held: str | None, awaited: Con
     if dag.spec.parent_dag:
         return held or f"It is a SubDAG, and runs when its task in {dag.spec.parent_dag} does."
     if dag.spec.assets and dag.spec.schedule == Named("never"):
-        full = f"Its assets have been updated, and it waits for runs to end: max_active_runs is {dag.spec.max_active_runs}."
+        full = f"Its assets are updated, and it waits for runs to end: max_active_runs is {dag.spec.max_active_runs}."
         return held or (f"It waits for an update of {in_words(awaited)}." if awaited else full)
     if effective_schedule(dag.spec.schedule, dag.rules) == Named("never"):
         return held or "It has no schedule, and runs only when triggered."

@@ -61,8 +61,9 @@ class Waits:
             return
         self._doubtful.discard(job_id)
         self._limits.release(parked.claims, process=False)
-        for index, key in ((self._of_run, parked.task.run), *((self._listeners, each) for each in parked.topics)):
-            _discard(index, key, job_id)
+        _discard(self._of_run, parked.task.run, job_id)
+        for topic in set(parked.topics):
+            _discard(self._listeners, topic, job_id)
         if parked.trigger:
             out.stopped_triggers.append(Stop(job_id, "", None, by_user))
 

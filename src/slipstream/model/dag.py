@@ -16,7 +16,7 @@ Delta = float | dict[str, int]  # seconds, or the fields of a relativedelta
 
 
 class Interval(Struct, frozen=True, omit_defaults=True):
-    """A run's data interval. Its logical date is the start, and unless `run_after` says otherwise it is due at the end."""
+    """A run's data interval. Its logical date is the start; it is due at the end, or at `run_after`."""
 
     start: datetime
     end: datetime

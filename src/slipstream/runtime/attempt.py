@@ -17,7 +17,7 @@ from slipstream.model.states import TaskState
 from slipstream.runtime.callbacks import LONGEST_REASON, call_each, log
 from slipstream.runtime.loading import format_error, shorten, summary
 from slipstream.runtime.waiting import record_wait, resume
-from slipstream.sdk import mail, port, xcom_codec
+from slipstream.sdk import listeners, mail, port, xcom_codec
 from slipstream.sdk.baseoperator import BaseOperator, as_list
 from slipstream.sdk.context import Context, context_to_airflow_vars, set_current_context
 from slipstream.sdk.dag import DAG
@@ -114,6 +114,7 @@ def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: O
         if wait and wait.method:
             result = resume(ti, wait, context, outcome)
         else:
+            listeners.notify("on_task_instance_running", previous_state=TaskState.QUEUED, task_instance=ti)
             task.pre_execute(context=context)
             call_each(task.on_execute_callback, context)
             result = task.execute(context=context) if _takes_keyword(task) else task.execute(context)
@@ -187,6 +188,11 @@ def _follow_up(
     callbacks = as_list(getattr(ti.task, _CALLBACKS[state])) if state in _CALLBACKS else []
     if mail.wants_mail(ti.task, state):
         callbacks.append(lambda context: mail.mail_about(ti, context, state))
+    if state in _CALLBACKS and listeners.listens_to(event := f"on_task_instance_{outcome.state}"):
+        details = {"error": error} if outcome.state is TaskState.FAILED else {}
+        callbacks.append(
+            lambda _: listeners.notify(event, previous_state=TaskState.RUNNING, task_instance=ti, **details)
+        )
     interrupted = isinstance(error, AirflowTaskTimeout | AirflowTaskTerminated)
     if not (callbacks or interrupted):
         return

@@ -10,7 +10,7 @@ from slipstream.model.clock import utcnow
 from slipstream.model.jobs import CallbackJob, Outcome
 from slipstream.model.states import FINISHED, TaskState
 from slipstream.runtime.loading import format_error, shorten, summary
-from slipstream.sdk import mail
+from slipstream.sdk import listeners, mail
 from slipstream.sdk.baseoperator import BaseOperator, as_list
 from slipstream.sdk.context import Context, set_current_context
 from slipstream.sdk.dag import DAG
@@ -21,6 +21,7 @@ from slipstream.sdk.taskinstance import TaskInstance
 log = logging.getLogger("airflow.task")
 
 LONGEST_REASON = 1000
+_RUN_EVENTS = {"running": "on_dag_run_running", "success": "on_dag_run_success", "failure": "on_dag_run_failed"}
 
 
 def call_each(callbacks: Any, context: Context) -> str | None:
@@ -60,6 +61,10 @@ def run_callback(dag: DAG, job: CallbackJob) -> Outcome:
         context["reason"] = reason
         callbacks = as_list(getattr(dag, f"on_{event}_callback", None))
     problem = call_each(callbacks, context)
+    if job.task:
+        listeners.notify("on_task_instance_failed", previous_state=TaskState.RUNNING, task_instance=ti, error=reason)
+    elif event in _RUN_EVENTS:
+        listeners.notify(_RUN_EVENTS[event], dag_run=run, msg=reason)
     return Outcome(job.id, TaskState.FAILED if problem else TaskState.SUCCESS, utcnow(), problem)
 
 
@@ -89,8 +94,10 @@ def _sla_callbacks(dag: DAG, run: DagRun, task_ids: list[str]) -> list[Callable[
     if addresses := sorted({address for task in late for address in as_list(task.email)}):
         from html import escape
 
+        from slipstream.sdk.smtp import send_email
+
         body = (
             f"These tasks missed their SLA:<pre>{escape(late_text)}</pre>Unfinished:<pre>{escape(blocking_text)}</pre>"
         )
-        callbacks.append(lambda _: mail.send_email(addresses, f"[airflow] SLA miss on DAG={dag.dag_id}", body))
+        callbacks.append(lambda _: send_email(addresses, f"[airflow] SLA miss on DAG={dag.dag_id}", body))
     return callbacks

@@ -24,7 +24,7 @@ from slipstream.runtime.describe import describe_file, with_subdags
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
 from slipstream.runtime.signals import set_handler
-from slipstream.sdk import port
+from slipstream.sdk import parsing_context, port
 from slipstream.sdk.exceptions import AirflowTaskTerminated
 
 
@@ -47,7 +47,7 @@ def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
                 case ParseJob():
                     _report(link, _parse(assignment))
                 case _:
-                    _report(link, run_job(assignment, loaded or load_file(assignment.fileloc), link))
+                    _report(link, run_job(assignment, loaded or _load_for(assignment), link))
             flush_output()
             link.send(prepared)
             if not prepared.usable:
@@ -62,6 +62,11 @@ def _report(link: Link, report: Outcome | ParseResult) -> NoReturn:
     flush_output()
     link.send(report)
     os._exit(0)
+
+
+def _load_for(job: AttemptJob | CallbackJob) -> LoadedFile:
+    with parsing_context.loading_for(job.run.dag_id, job.task.task_id if job.task else None):
+        return load_file(job.fileloc)
 
 
 def _preload(libraries: tuple[str, ...]) -> Prepared:

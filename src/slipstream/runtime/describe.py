@@ -16,7 +16,7 @@ from slipstream.model.sizes import MAX_COUNT, check_name
 from slipstream.model.states import WeightRule
 from slipstream.runtime.describe_schedule import LONGEST_SECONDS, Span, deadlines_of, schedule_of, watchers_of
 from slipstream.runtime.loading import LoadedFile
-from slipstream.sdk import port, scope, timezone
+from slipstream.sdk import listeners, port, scope, timezone
 from slipstream.sdk.assets import singles
 from slipstream.sdk.baseoperator import BaseOperator, as_list, as_timedelta, as_trigger_rule
 from slipstream.sdk.dag import DAG
@@ -85,8 +85,9 @@ def describe(
         paused_at_creation=port.settings().boolean("core", "dags_are_paused_at_creation")
         if paused is None
         else bool(paused),
-        has_success_callback=bool(dag.on_success_callback),
-        has_failure_callback=bool(dag.on_failure_callback),
+        has_success_callback=bool(dag.on_success_callback) or listeners.listens_to("on_dag_run_success"),
+        has_failure_callback=bool(dag.on_failure_callback) or listeners.listens_to("on_dag_run_failed"),
+        announces_start=listeners.listens_to("on_dag_run_running"),
         assets=condition.condition if condition else None,
         watchers=watchers_of(dag),
         deadlines=deadlines_of(dag),
@@ -148,7 +149,8 @@ def _task_spec(task: BaseOperator, priorities: dict[str, int], setups: dict[str,
         ignore_first_depends_on_past=task.ignore_first_depends_on_past,
         past_before_skipping=bool(task.wait_for_past_depends_before_skipping),
         does_nothing=_does_nothing(task),
-        has_failure_callbacks=bool(task.on_failure_callback or task.on_retry_callback or task.email),
+        has_failure_callbacks=bool(task.on_failure_callback or task.on_retry_callback or task.email)
+        or listeners.listens_to("on_task_instance_failed"),
         owner=str(task.owner),
         groups=_group_path(task),
         edge_labels={child: info["label"] for child, info in task.dag.edge_info.get(task.task_id, {}).items()},
@@ -254,7 +256,7 @@ def _warnings(dag: DAG, proof: Proof) -> tuple[str, ...]:
         if task._unknown_arguments:
             names, place = task._unknown_arguments
             problem = f"{task.task_type} takes no argument {', '.join(names)} (task {task.task_id!r})."
-            # An old path may lead to a provider's class of today, where an ignored argument could name the account to use.
+            # An old path may lead to a provider's class of today, where such an argument could name the account.
             if not proof.from_1_10 or any(
                 each.__module__.startswith("airflow.providers.") for each in type(task).__mro__
             ):

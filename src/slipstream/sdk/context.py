@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from slipstream.model.states import RunState, RunType
-from slipstream.sdk import macros, port
+from slipstream.sdk import macros, policies, port
 from slipstream.sdk.assets import InletEvents, OutletEvents, TriggeringEvents
 from slipstream.sdk.configuration import conf
 from slipstream.sdk.connection import Connection
@@ -230,6 +230,7 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
     date = getattr(getattr(run, "record", run), "logical_date", None)
     email = getattr(task, "email", None)
     facts = {
+        **policies.context_vars(context),
         "dag_email": ",".join(email) if isinstance(email, list | tuple) else email,
         "dag_owner": getattr(task, "owner", None),
         "dag_id": getattr(ti, "dag_id", None),

@@ -69,7 +69,9 @@ class DagRun:
         return self.get_task_instances()
 
     def get_task_instance(self, task_id: str, session: Any = None, *, map_index: int = -1) -> "TaskInstance | None":
-        return next((ti for ti in self.get_task_instances() if ti.task_id == task_id), None)
+        return next(
+            (ti for ti in self.get_task_instances() if (ti.task_id, ti.map_index) == (task_id, map_index)), None
+        )
 
     def get_previous_dagrun(self, state: RunState | None = None, session: Any = None) -> "DagRun | None":
         record = port.ask(GetPreviousRun(self.dag_id, self.record.date, RunState(state) if state else None))

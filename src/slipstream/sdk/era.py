@@ -1,6 +1,7 @@
 """What a DAG file's own text proves about the Airflow that it was written for."""
 
 import ast
+import linecache
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,7 +37,7 @@ def prove_era(paths: Iterable[str]) -> Proof:
 def _imports(path: str) -> Iterator[str]:
     """Only those at the top level: one under `try` or `if` is how a file serves several versions."""
     try:
-        module = ast.parse(Path(path).read_bytes())
+        module = ast.parse("".join(linecache.getlines(path)) if ".zip/" in path.lower() else Path(path).read_bytes())
     except (OSError, SyntaxError, ValueError):
         return
     for statement in module.body:

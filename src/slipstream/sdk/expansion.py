@@ -31,8 +31,8 @@ class Expansion:
         return total
 
     def arguments(self, context: Context) -> tuple[dict[str, Any], set[int]]:
-        """This instance's arguments, and the identities of those that came from XComs, which are data, not templates."""
-        position, found, pulled = context["ti"].map_index, {}, set()
+        """This instance's arguments, and the identities of those from XComs, which are data and not templates."""
+        position, found, pulled = context["ti"].map_index, dict[str, Any](), set[int]()
         if position < 0:
             raise ValueError("The task is mapped, so it needs a map index.")
         for name, source in reversed(self._sources.items()):

@@ -16,13 +16,13 @@ from slipstream.sdk.xcom_arg import outputs_in
 Arguments = dict[str, Any]
 Combine = Callable[[Arguments, Arguments], Arguments]
 
-# The scheduler needs these before any instance exists. The others, such as params and callbacks, may differ by instance.
+# The scheduler needs these before any instance exists. Others, such as params, may differ by instance.
 _UNMAPPABLE = frozenset(
     {"task_id", "dag", "task_group", "default_args", "trigger_rule", "pool", "pool_slots", "retries"}
 )
 _UNMAPPABLE |= {"priority_weight", "weight_rule", "depends_on_past", "wait_for_downstream", "queue", "retry_delay"}
 _UNMAPPABLE |= {"max_active_tis_per_dag", "max_active_tis_per_dagrun", "start_date", "end_date"}
-# A try that has begun is known to the scheduler by these, so whatever was set on the mapped task afterwards holds.
+# An instance takes its place in the DAG from the mapped task.
 _INHERITED = (
     *("_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "is_setup", "is_teardown", "mapped_length"),
     *("on_failure_fail_dagrun", "mapped_group", "trigger_rule"),

@@ -112,7 +112,7 @@ class BuiltIn(Timetable):
         self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
         last = as_interval(last_automated_data_interval) if last_automated_data_interval else None
-        window = Window(*(date and timezones.plain_utc(date) for date in restriction[:2]))  # type: ignore[arg-type]
+        window = Window(*(date and timezones.plain_utc(date) for date in restriction[:2]))
         timetable = plain.timetable_for(self.schedule, self._rules)
         following = timetable.following(last, window, catchup=restriction.catchup, now=utcnow())
         return DagRunInfo.of(following) if following else None
@@ -238,7 +238,7 @@ class UsersTimetable(plain.Timetable):
         span = as_interval(info.data_interval) if info.data_interval else Interval(due, due)
         if last and (due, span.start) <= (last.due, last.start):
             raise AirflowTimetableInvalid(
-                f"{type(self._timetable).__name__} does not advance: after the run due at {last.due} it gave one at {due}."
+                f"{type(self._timetable).__name__} does not advance: after a run due at {last.due} came {due}."
             )
         return Interval(span.start, span.end, None if due == span.end else due, self._run_id(info))
 

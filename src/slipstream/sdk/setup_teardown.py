@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 class SetupScope:
-    """A `with` block on setup or teardown tasks. What is made inside it comes after the former and before the latter."""
+    """A `with` block on setup or teardown tasks. What is made inside comes after the one and before the other."""
 
     def __init__(self, tasks: Iterable[Any]) -> None:
         ends: list[BaseOperator] = [getattr(task, "operator", task) for task in tasks]

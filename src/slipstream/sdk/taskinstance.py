@@ -180,7 +180,8 @@ class TaskInstance(TaskInstanceQueries):
         by_task: dict[tuple[str, int | None], list[Any]] = {}
         for each, value in zip(found, values, strict=True):
             by_task.setdefault((each.task_id, each.map_index if indexes else None), []).append(value)
-        wanted = ((name, index) for name in names or () for index in indexes or [None])
+        places: Iterable[int | None] = indexes or [None]
+        wanted = ((name, index) for name in names or () for index in places)
         return [value for place in wanted for value in by_task.get(place, [default])]
 
     def _pull(self, request: PullXComs) -> list[Pulled]:

@@ -141,6 +141,7 @@ class SubDagOperator(_AwaitsRun):
     """It holds no slot while its DAG runs, so the two cannot deadlock as they can in Airflow."""
 
     ui_color, ui_fgcolor = "#555", "#fff"
+    subdag: DAG
 
     def __init__(
         self,
