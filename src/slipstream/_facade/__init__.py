@@ -29,7 +29,7 @@ def _merged(*tables: Mapping[str, tuple[Source, ...]]) -> dict[str, tuple[Source
 
 
 # The rows of `paths` are imported before forking. Those of the tables named here load when they are first used.
-MODULES = _merged(provider_paths.TABLE, provider_paths.MOVED, extra_paths.TABLE)
+MODULES = _merged(provider_paths.TABLE, provider_paths.MOVED, *extra_paths.TABLES)
 PACKAGES = {path.rsplit(".", depth)[0] for path in MODULES for depth in range(1, path.count(".") + 1)}
 
 # The folders that providers' wheels put their files in.

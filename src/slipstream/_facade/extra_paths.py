@@ -43,4 +43,45 @@ _PLUGINS: dict[str, tuple[Source, ...]] = {
     ),
 }
 
-TABLE = _STANDARD | _PLUGINS
+_XCOM = Source(".xcom", "XCom XComModel=XCom BaseXCom=BaseXComOfAirflow2 resolve_xcom_backend")
+_SESSIONS = Source(".session", "provide_session create_session NEW_SESSION")
+_CLEARING = Source(".dag_queries", "clear_task_instances")
+_TRIGGER_DAG = Source(".dag_queries", "trigger_dag")
+_MARKING = Source(".api_client", "set_state set_dag_run_state_to_success set_dag_run_state_to_failed")
+
+
+def _tables(names: str) -> Source:
+    return Source(".queryable", names)
+
+
+_DATABASE: dict[str, tuple[Source, ...]] = {
+    "models": (
+        *(_XCOM, _CLEARING),
+        _tables("DagModel DagTag Pool Log TaskFail TaskReschedule SlaMiss RenderedTaskInstanceFields"),
+        _tables("ImportError=ParseImportError"),
+    ),
+    "models.xcom": (_XCOM,),
+    "sdk.bases.xcom sdk.execution_time.xcom": (Source(".xcom", "XCom BaseXCom resolve_xcom_backend"),),
+    "utils.json": (Source(".xcom", "XComEncoder XComDecoder"),),
+    "serialization.serde sdk.serde": (Source(".xcom_codec", "serialize=to_json"), Source(".xcom", "deserialize")),
+    "models.dag": (_tables("DagModel DagTag"), Source(".dag_queries", "get_last_dagrun")),
+    "models.taskinstance": (_CLEARING,),
+    "models.pool": (_tables("Pool"),),
+    "models.log": (_tables("Log"),),
+    "models.errors": (_tables("ParseImportError ImportError=ParseImportError"),),
+    "models.taskfail": (_tables("TaskFail"),),
+    "models.taskreschedule": (_tables("TaskReschedule"),),
+    "models.slamiss": (_tables("SlaMiss"),),
+    "models.renderedtifields": (_tables("RenderedTaskInstanceFields"),),
+    "jobs jobs.job jobs.base_job": (_tables("Job BaseJob=Job"),),
+    "utils.session": (_SESSIONS,),
+    "utils.db": (_SESSIONS, Source(".session", "merge_conn")),
+    "settings": (Source(".session", "Session SASession=Session engine"),),
+    "api.common.trigger_dag api.common.experimental.trigger_dag": (_TRIGGER_DAG,),
+    "api.common.delete_dag api.common.experimental.delete_dag": (Source(".dag_queries", "delete_dag"),),
+    "api.common.mark_tasks api.common.experimental.mark_tasks": (_MARKING,),
+    "api.client api.client.local_client": (Source(".api_client", "Client get_current_api_client"),),
+    "sdk.execution_time.task_runner": (Source(".taskinstance", "RuntimeTaskInstance=TaskInstance"),),
+}
+
+TABLES = (_STANDARD, _PLUGINS, _DATABASE)

@@ -28,6 +28,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "sensitive_var_conn_names": "",
         "max_map_length": "100000",
         "xcom_backend": "",
+        "allowed_deserialization_classes": "airflow.*",
+        "allowed_deserialization_classes_regexp": "",
         "security": "",
     },
     "database": {"sql_alchemy_conn": "sqlite:///{home}/slipstream.db"},

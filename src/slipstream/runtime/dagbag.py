@@ -10,6 +10,8 @@ from slipstream.sdk import port
 from slipstream.sdk.dag import DAG
 from slipstream.sdk.exceptions import AirflowDagDuplicatedIdException
 from slipstream.sdk.log import LoggingMixin
+from slipstream.sdk.queryable import DagModel
+from slipstream.sdk.session import create_session
 
 _being_loaded: set[str] = set()  # a DAG file that makes a DagBag would otherwise load itself without end
 
@@ -28,7 +30,8 @@ class DagBag(LoggingMixin):
         self.dag_folder = str(dag_folder or port.settings().dags_folder)
         self.dags: dict[str, DAG] = {}
         self.import_errors: dict[str, str] = {}
-        if collect_dags:
+        self._asks_database = read_dags_from_db
+        if collect_dags and not read_dags_from_db:
             self.collect_dags(safe_mode=safe_mode)
 
     @property
@@ -39,7 +42,20 @@ class DagBag(LoggingMixin):
         return len(self.dags)
 
     def get_dag(self, dag_id: str, session: Any = None) -> DAG | None:
+        """With `read_dags_from_db`, it is loaded now, from the file that the database knows it by."""
+        if dag_id not in self.dags and self._asks_database and (stored := DagModel.get_dagmodel(dag_id)):
+            self._load_stored([stored])
         return self.dags.get(dag_id)
+
+    def collect_dags_from_db(self) -> None:
+        with create_session() as session:
+            stored = session.query(DagModel).all()
+        self._load_stored(stored)
+
+    def _load_stored(self, stored: list[Any]) -> None:
+        extend_import_path(port.settings())
+        for fileloc in sorted({dag.fileloc for dag in stored if dag.is_active}):
+            self.process_file(fileloc)
 
     def collect_dags(self, dag_folder: str | Path | None = None, safe_mode: bool | None = None, **_: Any) -> None:
         settings, folder = port.settings(), Path(dag_folder or self.dag_folder).absolute()

@@ -1,7 +1,8 @@
 """A DAG run, as DAG code sees it."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from slipstream.model.records import RunRecord
 from slipstream.model.requests import GetPreviousRun, GetTasks
 from slipstream.model.states import RunState, RunType, TaskState
 from slipstream.sdk import port
+from slipstream.sdk.queryable import Queryable, orm
 from slipstream.sdk.timezone import coerce_datetime
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ def date_of(field: str) -> Any:
     return property(lambda self: coerce_datetime(getattr(self.record, field)))
 
 
-class DagRun:
+class DagRun(metaclass=Queryable):
     logical_date: DateTime | None = date_of("logical_date")
     execution_date: DateTime | None = date_of("logical_date")
     data_interval_start: DateTime | None = date_of("interval_start")
@@ -45,9 +47,60 @@ class DagRun:
         conf: dict[str, Any] = json.loads(self.record.conf)
         return conf
 
-    @property
+    @cached_property
     def state(self) -> RunState:
         return self.record.state
+
+    @property
+    def given_state(self) -> RunState:
+        """Its state, unless DAG code has assigned another: which is what `session.merge` then stores."""
+        return self.record.state
+
+    @classmethod
+    def find(
+        cls,
+        dag_id: str | Iterable[str] | None = None,
+        run_id: str | Iterable[str] | None = None,
+        execution_date: datetime | Iterable[datetime] | None = None,
+        state: str | None = None,
+        external_trigger: bool | None = None,
+        no_backfills: bool = False,
+        run_type: str | None = None,
+        session: Any = None,
+        execution_start_date: datetime | None = None,
+        execution_end_date: datetime | None = None,
+        *,
+        logical_date: datetime | Iterable[datetime] | None = None,
+        logical_start_date: datetime | None = None,
+        logical_end_date: datetime | None = None,
+    ) -> list[Any]:
+        """Oldest first."""
+        found = orm("runs").find(
+            logical_start_date or execution_start_date,
+            logical_end_date or execution_end_date,
+            no_backfills=no_backfills,
+            dag_id=dag_id or None,
+            run_id=run_id,
+            logical_date=execution_date if logical_date is None else logical_date,
+            state=state or None,
+            external_trigger=external_trigger,
+            run_type=run_type,
+        )
+        return list(found)
+
+    @staticmethod
+    def generate_run_id(run_type: str, execution_date: datetime) -> str:
+        return f"{run_type}__{execution_date.isoformat()}"
+
+    def set_state(self, state: str) -> None:
+        """Stored at once."""
+        orm("runs").set_run_state(self.id, state)
+        self.refresh_from_db()
+
+    def refresh_from_db(self, session: Any = None) -> None:
+        for row in orm("runs").find(id=self.id):
+            self.state = self.record.state = row.state
+            self.record.started_at, self.record.ended_at = row.start_date, row.end_date
 
     def get_state(self) -> RunState:
         return self.state

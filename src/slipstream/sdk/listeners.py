@@ -58,7 +58,7 @@ def _managers(settings: Settings) -> list["PluginManager"]:
     """One for each listener, so that each fails alone."""
     if not may_have_listeners(settings):
         return []
-    managers = []
+    managers: list[PluginManager] = []
     for plugin in plugins.each_plugin(mentioning=_WORD):
         try:
             managers += map(_manager_of, plugin.listeners)
