@@ -87,7 +87,7 @@ def test_editing_a_connection_keeps_its_secrets(web):
     secrets.set_connections(web.home.site, [record], "overwrite")
     shown = web.api(2).get("/connections/edited").json()
     assert web.api(2).patch("/connections/edited", json=shown | {"host": "new"}).is_success
-    form = {"name": "edited", "exists": 1, "host": "newer", "password": "***", "extra": '{"token": "***", "a": 1}'}
+    form = {"name": "edited", "exists": 1, "host": "newer", "password": "", "extra": '{"token": "***", "a": 1}'}
     assert web.pages().post("/connections/edit", data=form).is_success
     now = secrets.get_connection(web.home.site, "edited")
     assert (now.host, now.password, json.loads(now.extra)) == ("newer", SECRET, {"token": SECRET, "a": 1})

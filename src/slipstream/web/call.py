@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
@@ -121,13 +121,19 @@ class Call:
 
     def url(self, *segments: object, **query: Any) -> str:
         """Each segment is quoted whole. Parameters that are None or empty are left out."""
-        path = "/".join(quote(str(segment), safe="") for segment in segments)
-        return f"{self.shared.prefix}/{path}{query_string(query)}"
+        path = "/".join(map(segment, segments))
+        return f"{self.shared.prefix}/{path}{query_string(query) if query else ''}"
 
     def here(self, **changes: Any) -> str:
         """This URL, with some parameters changed."""
         kept = {name: self.query.getlist(name) for name in self.query}
         return f"{self.shared.prefix}{self.request.scope['path']}{query_string(kept | changes)}"
+
+
+@lru_cache(maxsize=4096, typed=True)
+def segment(value: object) -> str:
+    """As one part of a URL's path."""
+    return quote(str(value), safe="")
 
 
 def query_string(parameters: Mapping[str, Any]) -> str:

@@ -1,9 +1,9 @@
 """What both the pages and the REST API work out from stored records."""
 
-import tokenize
 from collections import Counter, defaultdict
 from datetime import datetime
 from functools import lru_cache
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +11,8 @@ from slipstream.actions import secrets
 from slipstream.actions.access import Right
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.connection import ConnectionRecord
+from slipstream.model.dag import Cron
+from slipstream.model.dag_folder import archived_sources, is_archive
 from slipstream.model.errors import ConflictError, UserError
 from slipstream.model.masking import HIDDEN
 from slipstream.model.records import DagRecord, Interval, VariableRecord
@@ -19,6 +21,8 @@ from slipstream.store import dags, overview, pools
 from slipstream.store import secrets as stored_secrets
 from slipstream.timetables.ticks import PRESETS
 from slipstream.web.call import Call
+
+_next_runs: dict[str, tuple[object, Interval | None]] = {}  # by DAG: what it was worked out from, and the run
 
 
 class Timed(Protocol):
@@ -36,7 +40,19 @@ def duration(subject: Timed, now: datetime | None = None) -> float | None:
 
 
 def next_run(dag: DagRecord, now: datetime) -> Interval | None:
-    return next(upcoming(dag, now), None) if dag.status is DagStatus.ACTIVE else None
+    """Stepping through a cron for each row of a list is slow, so an answer is kept for as long as it holds."""
+    if dag.status is not DagStatus.ACTIVE:
+        return None
+    spec = dag.spec
+    if not isinstance(spec.schedule, Cron):
+        return next(upcoming(dag, now), None)
+    inputs = (spec.schedule, spec.window, spec.catchup, dag.rules, dag.last_scheduled)
+    known_inputs, coming = _next_runs.get(dag.dag_id, (None, None))
+    follows_clock = not (dag.rules.catchup(spec) and spec.window.start)
+    if known_inputs != inputs or coming is None or (follows_clock and coming.end <= now):
+        coming = next(upcoming(dag, now), None)
+        _next_runs[dag.dag_id] = inputs, coming
+    return coming
 
 
 @lru_cache(maxsize=1024)
@@ -65,8 +81,9 @@ def source_of(call: Call, dag: DagRecord) -> str:
         for dag_id in dags.ids_in_file(call.tx, dag.fileloc):
             call.require(Right.READ, dag_id)
     try:
-        with tokenize.open(dag.fileloc) as file:
-            return file.read()
+        if not is_archive(dag.fileloc):
+            return decode_source(Path(dag.fileloc).read_bytes())
+        return "\n".join(f"# {path}\n{decode_source(source)}" for path, source in archived_sources(dag.fileloc).items())
     except (OSError, SyntaxError, UnicodeDecodeError) as error:
         raise UserError(f"Cannot read the DAG's file: {error}") from None
 
@@ -95,11 +112,14 @@ def shown_variable(call: Call, key: str) -> VariableRecord:
 
 
 def shown_connection(call: Call, conn_id: str) -> ConnectionRecord:
-    """With its secrets hidden."""
+    """With its secrets hidden. One that cannot be decrypted says so, and can still be deleted."""
     sealed = stored_secrets.get(call.tx, "connection", conn_id)
     if sealed is None:
         raise secrets.not_found(call.site, "connection", conn_id)
-    return call.shared.sensitivity.hide_in_connection(secrets.open_connection(call.site, sealed))
+    try:
+        return call.shared.sensitivity.hide_in_connection(secrets.open_connection(call.site, sealed))
+    except UserError as error:
+        return ConnectionRecord(conn_id, description=str(error))
 
 
 def refuse_existing_pool(call: Call, name: str) -> None:

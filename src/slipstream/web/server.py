@@ -55,6 +55,7 @@ def serve(site: Site, listener: socket.socket, ssl_cert: str | None = None, ssl_
     logging.getLogger("uvicorn").handlers = logging.getLogger("slipstream").handlers
     _announce(site, listener, "https" if ssl_cert else "http")
     gc.freeze()
+    gc.set_threshold(50_000)  # a large page makes thousands of objects, which need no collector to go away
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped
         signal.signal(number, signal.SIG_IGN)
     uvicorn.Server(config).run([listener])

@@ -17,9 +17,10 @@ from slipstream.web.viewer import translate_sentence
 _ISO_MOMENT = re.compile(r"(?<!\w)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?[+-]\d\d:\d\d")
 
 
-def local(moment: datetime, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
+def local(moment: datetime, pattern: str = "") -> str:
     try:
-        return moment.astimezone(viewer.current.get().zone).strftime(pattern)
+        moment = moment.astimezone(viewer.current.get().zone)
+        return moment.strftime(pattern) if pattern else moment.isoformat(" ", "seconds")[:19]
     except OverflowError:  # within hours of year 1 or year 9999
         return moment.isoformat()
 

@@ -69,7 +69,7 @@ def read(given: Mapping[str, Any], struct: type[T], version: int) -> T:
     assert issubclass(struct, Struct)
     attributes = {field.name: field.attribute for field in fields_of(struct, version)}
     for name, value in given.items():
-        if name not in attributes and value not in (None, False, "", [], {}, "false"):
+        if name not in attributes and value not in (None, False, "", [], {}):
             raise msgspec.ValidationError(f"`{name}` is not supported here. These are: {', '.join(attributes)}")
     clearable = {field.name for field in fields_of(struct, version) if type(None) in get_args(field.type)}
     known = {

@@ -3,10 +3,9 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 from starlette.exceptions import HTTPException
@@ -17,7 +16,7 @@ from slipstream.actions.access import Right
 from slipstream.model.errors import UserError
 from slipstream.store.paging import Paging
 from slipstream.web import assets, facts, markup, viewer, wording
-from slipstream.web.call import Call
+from slipstream.web.call import Call, segment
 from slipstream.web.routing import ROUTES, Failure, Handler, Open, Route, json_response, status_of, text_of
 from slipstream.web.viewer import gettext as _
 
@@ -35,7 +34,8 @@ def action(path: str, needs: Right | Open, **options: Any) -> Callable[[Handler]
 
 def render(call: Call, template: str, *, status: int = 200, **values: Any) -> Response:
     page = _environment().get_template(f"{template}.html")
-    return HTMLResponse(page.render(call=call, url=call.url, viewer=viewer.current.get(), **values), status)
+    html = page.render(call=call, url=call.url, viewer=viewer.current.get(), **values)
+    return HTMLResponse(html.encode(errors="backslashreplace"), status)
 
 
 def done(notice: str = "", location: str | None = None) -> Response:
@@ -131,7 +131,7 @@ def _environment() -> jinja2.Environment:
         *(wording.when, wording.local, wording.span, wording.size, wording.state_name, wording.reason),
         *(wording.schedule_in_words, facts.duration, markup.icon, markup.markdown, pretty_json, sections),
     )
-    environment.filters["segment"] = partial(quote, safe="")
+    environment.filters["segment"] = segment
     environment.globals.update({helper.__name__: helper for helper in helpers})
     environment.globals.update(_=_, ngettext=viewer.ngettext, Right=Right, assets=assets, version=__version__)
     return environment

@@ -40,6 +40,8 @@ def save(call: Call) -> Response:
         parse_json(fields["extra"], "extra")
         write_only.check_extra(fields["extra"])
     if call.field("exists"):
+        if not (fields["password"] or call.field("remove_password")):
+            del fields["password"]
         write_only.edit_connection(call.site, name, fields)
     else:
         secrets.set_connections(call.site, [ConnectionRecord(name.strip(), **fields)], "fail")

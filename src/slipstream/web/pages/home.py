@@ -11,7 +11,7 @@ from slipstream.model.records import DagRecord, Interval
 from slipstream.model.states import DagStatus, RunState
 from slipstream.store import dags, overview, secrets
 from slipstream.store.overview import DagEntry, RunMark
-from slipstream.web import facts
+from slipstream.web import facts, wording
 from slipstream.web.call import Call
 from slipstream.web.pages.base import Pager, page, paging_of, render
 from slipstream.web.routing import Open
@@ -53,6 +53,7 @@ def dag_list(call: Call) -> Response:
         pager=Pager(paging, len(chosen)),
         counts={name: len(found) for name, found in by_filter.items()},
         all_tags=sorted(Counter(tag for entry in entries for tag in entry.labels.tags).items()),
+        state_names={state: wording.state_name(state) for state in RunState},
         any_dags=bool(entries),
         broken_files=len(dags.broken_files(call.tx)) if call.may(Right.READ_SITE) else 0,
     )

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from datetime import UTC, timedelta
+from datetime import UTC
 from typing import Any
 
 from starlette.responses import Response
@@ -76,8 +76,7 @@ def _render(call: Call, template: str, **values: Any) -> Response:
 def _list_values(call: Call, dag_ids: list[str] | None, order: str) -> dict[str, Any]:
     bounds = {}
     if day := call.field("day"):
-        start = parse_date(day, UTC)
-        bounds = {"date_gte": start, "date_lte": start + timedelta(days=1, microseconds=-1)}
+        bounds = {"date_gte": parse_date(day, UTC), "date_lte": parse_date(f"{day}T23:59:59.999999", UTC)}
     paging = paging_of(call, order)
     wanted = RunFilter(dag_ids, states=state_filter(call), run_id_like=call.field("q"), bounds=bounds)
     runs, total = history.search_runs(call.tx, wanted, paging)

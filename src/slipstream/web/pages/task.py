@@ -63,7 +63,8 @@ def xcoms(call: Call) -> Response:
 @page(f"{_TASK}/xcom.json", Right.READ)
 def download_xcom(call: Call) -> Response:
     headers = {"Content-Disposition": 'attachment; filename="xcom.json"'}
-    return Response(_xcom_text(call, _task(call), call.field("key")), media_type="application/json", headers=headers)
+    text = _xcom_text(call, _task(call), call.field("key"))
+    return Response(text.encode(errors="backslashreplace"), media_type="application/json", headers=headers)
 
 
 @page(f"{_TASK}/log/piece", Right.READ)
