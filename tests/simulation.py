@@ -30,7 +30,8 @@ class Simulation:
     def __init__(self, folder, now="2024-06-01", **settings):
         environment = {f"AIRFLOW__{name.upper()}": str(value) for name, value in settings.items()}
         self.site = Site(Settings({"AIRFLOW_HOME": str(folder), **environment}))
-        event.listen(self.site.db._engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
+        if not self.site.db.is_shared:
+            event.listen(self.site.db.engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
         self.site.migrate()
         self.now = utc(now)
         self.live = {}  # the jobs whose processes are alive, by id

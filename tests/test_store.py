@@ -9,7 +9,7 @@ from slipstream.model.errors import UserError
 from slipstream.model.records import VariableRecord
 from slipstream.model.settings import Settings
 from slipstream.store import migrate
-from slipstream.store.database import Database
+from slipstream.store.backends.sqlite import Sqlite
 
 
 def layout(path):
@@ -27,23 +27,13 @@ def layout(path):
 
 
 def test_replaying_the_migrations_gives_the_schema_of_a_fresh_install(home, tmp_path):
-    replayed = Database(tmp_path / "replayed.db")
-    replayed.create_file()
+    replayed = Sqlite(tmp_path / "replayed.db")
+    replayed.prepare()
     with replayed.write() as tx:
         migrate.replay_migrations(tx)
     assert migrate.is_current(replayed)
     replayed.close()
     assert layout(replayed.path) == layout(home.site.db.path)
-
-
-def test_a_database_of_the_first_schema_is_migrated_when_it_is_opened(home):
-    old = Database(home.path / "slipstream.db")
-    old.create_file()
-    with old.write() as tx:
-        migrate.replay_migrations(tx, "0001")
-        tx.exec_driver_sql("INSERT INTO slipstream_pool VALUES ('kept', 3, '', 0)")
-    old.close()
-    assert home.rows("pools", "get", "kept")[0]["slots"] == 3
 
 
 def test_a_database_of_a_newer_release_is_refused(home):

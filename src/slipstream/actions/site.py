@@ -15,7 +15,7 @@ from slipstream.model.errors import ConflictError
 from slipstream.model.records import PoolRecord
 from slipstream.model.settings import Settings
 from slipstream.store import facts, migrate, pools
-from slipstream.store.database import Database, database_path
+from slipstream.store.database import database_of
 
 if TYPE_CHECKING:
     from slipstream.store.cipher import Cipher
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 class Site:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.db = Database(database_path(settings))
+        self.db = database_of(settings)
         self.log_folder = settings.path("slipstream", "log_folder")
-        self.run_folder = Path(f"{self.db.path}.run")
+        self.run_folder = self.db.run_folder
         self.doorbell = self.run_folder / "scheduler.fifo"
 
     @classmethod
@@ -73,8 +73,9 @@ class Site:
         except BlockingIOError:
             holder = os.read(lock, 32).decode()
             os.close(lock)
+            takes = "a home folder" if self.db.is_shared else "a SQLite database"
             raise ConflictError(
-                f"A {role} (process {holder}) is already running on {self.db.path}, and a SQLite database takes "
+                f"A {role} (process {holder}) is already running on {self.db.name}, and {takes} takes "
                 "only one. Stop it first, or use another AIRFLOW_HOME."
             ) from None
         os.ftruncate(lock, 0)
@@ -83,7 +84,7 @@ class Site:
 
     def migrate(self) -> None:
         self.settings.home.mkdir(parents=True, exist_ok=True)
-        self.db.create_file()
+        self.db.prepare()
         with self.db.write() as tx:
             migrate.migrate(tx)
             if not any(pool.name == DEFAULT_POOL for pool in pools.every(tx)):
@@ -94,7 +95,7 @@ class Site:
         """Delete everything that is stored. Logs stay."""
         role = self.claim_role("scheduler")
         try:
-            self.db.create_file()
+            self.db.prepare()
             with self.db.write() as tx:
                 migrate.drop_everything(tx)
         finally:

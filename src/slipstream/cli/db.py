@@ -22,7 +22,7 @@ def migrate() -> None:
     """Create the database, or bring it up to date."""
     site = Site(Settings())
     site.migrate()
-    click.echo(f"{site.db.path} is up to date.")
+    click.echo(f"{site.db.name} is up to date.")
 
 
 db.add_command(migrate, "init")
@@ -36,8 +36,8 @@ def check() -> None:
     """Exit 0 if the database can be read and is up to date."""
     site = Site(Settings())
     if not is_current(site.db):
-        raise UserError(f"{site.db.path} is missing or out of date. Run `slipstream db migrate`.")
-    click.echo(f"{site.db.path} is up to date.")
+        raise UserError(f"{site.db.name} is missing or out of date. Run `slipstream db migrate`.")
+    click.echo(f"{site.db.name} is up to date.")
 
 
 @db.command()
@@ -47,8 +47,8 @@ def check() -> None:
 def reset(yes: bool, skip_init: bool) -> None:
     """Delete all history, Variables, Connections and pools. Log files stay."""
     site = Site(Settings())
-    confirm(f"Delete all history, Variables, Connections and pools in {site.db.path}?", yes=yes)
+    confirm(f"Delete all history, Variables, Connections and pools in {site.db.name}?", yes=yes)
     site.reset()
     if not skip_init:
         site.migrate()
-    click.echo(f"{site.db.path} is empty.")
+    click.echo(f"{site.db.name} is empty.")

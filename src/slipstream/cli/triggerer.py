@@ -19,6 +19,6 @@ def triggerer() -> None:
     site = Site.open()
     role = site.claim_role("triggerer")
     session.use_dags_folder(site.dags_folder)
-    click.echo(f"Running the triggers of {site.db.path}. Stop it with Ctrl-C.")
+    click.echo(f"Running the triggers of {site.db.name}. Stop it with Ctrl-C.")
     asyncio.run(serve_as_triggerer(site))
     os.close(role)

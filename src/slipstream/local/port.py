@@ -5,6 +5,7 @@ a scheduled run's date nor change what a real run stored.
 """
 
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -104,10 +105,15 @@ class LocalPort:
         """Reading creates no database: under pytest there may be no home folder, and none should appear."""
         from slipstream.actions.answers import Answers
         from slipstream.actions.site import Site
-        from slipstream.store.database import database_path
 
         if self._site is None:
-            if not isinstance(request, requests.SetVariable) and not database_path(self.settings).exists():
+            if not isinstance(request, requests.SetVariable) and not self._has_installation():
                 return None
             self._site = Site.open(self.settings)
         return Answers(self._site)(request)
+
+    def _has_installation(self) -> bool:
+        from slipstream.store.database import database_of
+
+        with closing(database_of(self.settings)) as db:
+            return db.exists()

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
-from msgspec.structs import asdict
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, tuple_, update
 
 from slipstream.model.assets import AssetEvent, AssetRef, RefKind
@@ -45,7 +44,7 @@ def attach_aliases(tx: Connection, uri: str, aliases: Iterable[str]) -> tuple[st
 
 def add_event(tx: Connection, event: AssetEvent) -> list[str]:
     """Give it its id, and deliver it to the unpaused DAGs that are scheduled on it. Returns their ids."""
-    event.id = tx.execute(insert(asset_event), {**asdict(event), "id": None}).lastrowid
+    event.id = _events.insert_numbered(tx, event)
     refs = sorted(event.refs)
     consumers = (
         select(asset_use.c.dag_id)

@@ -20,7 +20,7 @@ class FileRecord(Struct):
 
 
 _dags = Rows(dag, DagRecord)
-_files = Rows(dag_file, FileRecord)
+_files = Rows(dag_file, FileRecord, key="fileloc")
 _by_id = _dags.select.where(dag.c.dag_id == bindparam("dag_id"))
 _by_file = _dags.select.where(dag.c.fileloc == bindparam("fileloc"))
 _ids_by_file = select(dag.c.dag_id).where(dag.c.fileloc == bindparam("fileloc"))

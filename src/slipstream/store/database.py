@@ -1,104 +1,65 @@
-"""Opening the database, and its two kinds of transaction."""
+"""From the setting `[database] sql_alchemy_conn` to a database."""
 
-import fcntl
-import os
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shlex
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DatabaseError, IntegrityError
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
 
 from slipstream.model.errors import UserError
 from slipstream.model.settings import Settings
+from slipstream.store.backends.base import Database, StorageError
+from slipstream.store.backends.sqlite import Sqlite
+
+__all__ = ["Database", "StorageError", "database_at", "database_of"]
 
 
-class StorageError(UserError):
-    """The database cannot be used at present: the disk is full, say."""
+def database_of(settings: Settings) -> Database:
+    url = settings.text("database", "sql_alchemy_conn")
+    return database_at(url, settings.home, "The setting [database] sql_alchemy_conn")
 
 
-def database_path(settings: Settings) -> Path:
-    problem = "is not a database URL"
-    try:
-        url = make_url(settings.text("database", "sql_alchemy_conn"))
-    except (ArgumentError, ValueError):
-        pass
-    else:
-        if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-            path = settings.home / Path(url.database).expanduser()
+def database_at(text: str, home: Path, what: str) -> Database:
+    """Nothing is opened yet. Whichever driver the URL names, ours is used. No error quotes the URL."""
+    url = _parse(text, what)
+    match url.get_backend_name():
+        case "sqlite" if url.database and url.database != ":memory:":
+            path = home / Path(url.database).expanduser()
             # Opening Airflow's own file would change its journal mode.
-            return path.with_name("slipstream.db") if path.name == "airflow.db" else path
-        problem = f"names a {url.get_backend_name()} database, and Slipstream keeps its state in a SQLite file"
-    raise UserError(
-        f"The setting [database] sql_alchemy_conn {problem}. "
-        f"Set it to sqlite:///slipstream.db in {settings.home / 'slipstream.cfg'}."
-    )
+            return Sqlite(path.with_name("slipstream.db") if path.name == "airflow.db" else path)
+        case "postgresql" | "postgres":
+            _require("psycopg", "psycopg[binary]", what)
+            from slipstream.store.backends.postgres import Postgres
+
+            return Postgres(url, home)
+        case "mysql" | "mariadb" if url.database:
+            _require("pymysql", "pymysql", what)
+            from slipstream.store.backends.mysql import MySql
+
+            return MySql(url, home)
+        case "sqlite" | "mysql" | "mariadb":
+            raise UserError(f"{what} names no database to keep things in. {_EXAMPLES}")
+        case other:
+            raise UserError(f"{what} names a {other} database, which Slipstream cannot use. {_EXAMPLES}")
 
 
-class Database:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock_path = f"{path}.write-lock"
-        self._engine = create_engine(URL.create("sqlite", database=str(path)), pool_reset_on_return=None)
-        event.listen(self._engine, "connect", _configure)
-
-    @contextmanager
-    def read(self) -> Iterator[Connection]:
-        """One consistent view, which blocks nobody."""
-        with self._transaction("BEGIN") as connection:
-            yield connection
-
-    @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Writers take turns, so what one has read stays true until it commits.
-
-        They queue on a file lock, not in SQLite's busy handler, which sleeps and retries. The lock also covers the
-        checkpoint that a commit may run, which SQLite before 3.51.3 can let race with another connection's write.
-        """
-        lock = os.open(self._lock_path, os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            with self._transaction("BEGIN IMMEDIATE") as connection:
-                yield connection
-        finally:
-            os.close(lock)
-
-    @contextmanager
-    def draft(self) -> Iterator[Connection]:
-        """A write transaction that is never committed, to see what a change would lead to."""
-        with self.write() as connection, connection.begin_nested() as changes:
-            yield connection
-            changes.rollback()
-
-    def create_file(self) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with Path(self._lock_path).open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not self.path.exists():
-                self.path.touch(mode=0o600)
-            with self._errors_explained(), self._engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-
-    def close(self) -> None:
-        self._engine.dispose()
-
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[Connection]:
-        with self._errors_explained(), self._engine.begin() as connection:
-            connection.exec_driver_sql(begin)
-            yield connection
-
-    @contextmanager
-    def _errors_explained(self) -> Iterator[None]:
-        try:
-            yield
-        except IntegrityError:
-            raise
-        except DatabaseError as error:
-            raise StorageError(f"Cannot use the database {self.path}: {error.orig}.") from error
+_EXAMPLES = "Use sqlite:///slipstream.db, postgresql://USER:PASSWORD@HOST/NAME or mysql://USER:PASSWORD@HOST/NAME."
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # transactions are begun explicitly
-    connection.executescript("PRAGMA busy_timeout = 30000; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+def _parse(text: str, what: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise UserError(f"{what} is not a database URL. {_EXAMPLES}") from None
+    # The end of such a password would be taken for the host, and shown in messages.
+    if url.password is not None and text.split(":", 2)[2].count("@") > 1:
+        raise UserError(f"{what} has more than one @. Write an @ in the password as %40.")
+    return url
+
+
+def _require(module: str, requirement: str, what: str) -> None:
+    if find_spec(module) is None:
+        command = shlex.join([sys.executable, "-m", "pip", "install", requirement])
+        raise UserError(f"{what} names a database whose driver is not installed. Install it with: {command}")

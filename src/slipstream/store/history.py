@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, or_, select
 
 from slipstream.model.records import BackfillOptions, RunRecord, TaskRecord
 from slipstream.model.states import RUN_FINISHED, RunState, RunType, TaskState
@@ -119,7 +119,7 @@ def remove_run(tx: Connection, run_number: int) -> None:
 
 
 def xcom_entries(tx: Connection, run_number: int, task_id: str, map_index: int | None) -> list[XComEntry]:
-    query = select(xcom.c.key, xcom.c.map_index, xcom.c.created_at, func.length(xcom.c.value))
+    query = select(xcom.c.key, xcom.c.map_index, xcom.c.created_at, func.char_length(xcom.c.value))
     query = query.where(xcom.c.run == run_number, xcom.c.task_id == task_id).order_by(xcom.c.map_index, xcom.c.key)
     rows = tx.execute(query if map_index is None else query.where(xcom.c.map_index == map_index))
     return [XComEntry(*row) for row in rows]
@@ -150,7 +150,7 @@ def search_backfills(tx: Connection, dag_id: str, paging: Paging) -> tuple[list[
 
 def backfill_end(tx: Connection, record: BackfillRecord) -> datetime | None:
     """When its last run ended, once all have."""
-    query = select(func.max(run.c.ended_at), func.count().filter(run.c.state.not_in(RUN_FINISHED)))
+    query = select(func.max(run.c.ended_at), func.count(case((run.c.state.not_in(RUN_FINISHED), 1))))
     ended_at, unfinished = tx.execute(query.where(run.c.backfill_id == record.id)).one()
     return None if unfinished else ended_at or record.created_at
 

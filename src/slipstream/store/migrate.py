@@ -8,7 +8,7 @@ from slipstream.model.errors import UserError
 from slipstream.store import schema, web_schema  # noqa: F401 (it adds its tables to the schema)
 from slipstream.store.database import Database
 
-REVISION = "0002"  # the newest migration
+REVISION = "0001"  # the newest migration
 
 _version = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 
@@ -18,7 +18,7 @@ def stored_revision(tx: Connection) -> str | None:
 
 
 def is_current(db: Database) -> bool:
-    if not db.path.exists():
+    if not db.exists():
         return False
     with db.read() as tx:
         return stored_revision(tx) == REVISION

@@ -115,7 +115,8 @@ def daily_states(tx: Connection, dag_id: str, start: datetime, end: datetime) ->
     """How many runs of each state have their date on each day (in UTC, as YYYY-MM-DD) from `start` up to `end`."""
     date = func.coalesce(run.c.logical_date, run.c.run_after)
     query = select(func.date(date), run.c.state, func.count()).where(run.c.dag_id == dag_id, date >= start, date < end)
-    yield from tx.execute(query.group_by(func.date(date), run.c.state))
+    for day, state, count in tx.execute(query.group_by(func.date(date), run.c.state)):
+        yield str(day), state, count
 
 
 def run_counts(tx: Connection, dag_id: str) -> dict[RunState, int]:
@@ -126,7 +127,7 @@ def run_counts(tx: Connection, dag_id: str) -> dict[RunState, int]:
 def running_slots(tx: Connection) -> dict[str, int]:
     """By pool."""
     query = select(attempt.c.pool, func.sum(attempt.c.pool_slots)).where(attempt.c.ended_at.is_(None))
-    return dict(tx.execute(query.group_by(attempt.c.pool)).all())
+    return {pool: int(slots) for pool, slots in tx.execute(query.group_by(attempt.c.pool))}
 
 
 def waiting_tasks(tx: Connection) -> Iterator[tuple[str, str, str, TaskState, int]]:

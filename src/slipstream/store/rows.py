@@ -5,15 +5,21 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import Connection, Executable, Table, bindparam, insert, select, update
+from sqlalchemy import Connection, CursorResult, Executable, Table, bindparam, insert, select, update
 
 Record = TypeVar("Record", bound=Struct)
 
 
+def new_id(inserted: CursorResult[Any]) -> int:
+    assert inserted.inserted_primary_key
+    return int(inserted.inserted_primary_key[0])
+
+
 class Rows(Generic[Record]):
-    def __init__(self, table: Table, record: type[Record]) -> None:
+    def __init__(self, table: Table, record: type[Record], key: str | None = None) -> None:
+        """`key` is the column that tells records apart, if that is not the primary key."""
         self._record = record
-        self._key = [column.name for column in table.primary_key]
+        self._key = [key] if key else [column.name for column in table.primary_key]
         self.select = select(*(table.c[name] for name in record.__struct_fields__))
         self._insert = insert(table)
         self._update = update(table).where(*(table.c[name] == bindparam(f"where_{name}") for name in self._key))
@@ -29,6 +35,12 @@ class Rows(Generic[Record]):
     def insert(self, tx: Connection, records: Iterable[Record]) -> None:
         if rows := [asdict(record) for record in records]:
             tx.execute(self._insert, rows)
+
+    def insert_numbered(self, tx: Connection, record: Record) -> int:
+        """Returns the id that the database chose, whatever the record's own."""
+        row = asdict(record)
+        del row["id"]
+        return new_id(tx.execute(self._insert, row))
 
     def update(self, tx: Connection, records: Iterable[Record]) -> int:
         rows = [asdict(record) for record in records]

@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from slipstream.model.records import BackfillOptions, RunRecord
 from slipstream.model.states import RUN_FINISHED, RunState, RunType
-from slipstream.store.rows import Rows
+from slipstream.store.rows import Rows, new_id
 from slipstream.store.schema import backfill, run
 
 _runs = Rows(run, RunRecord)
@@ -18,7 +17,6 @@ _by_id = _runs.select.where(run.c.id == bindparam("id"))
 _of_dag = _runs.select.where(run.c.dag_id == bindparam("dag_id"))
 _by_run_id = _of_dag.where(run.c.run_id == bindparam("run_id"))
 _by_date = _of_dag.where(run.c.logical_date == bindparam("date"))
-_insert = insert(run)
 _save = update(run).where(run.c.id == bindparam("which"))
 _MOVING = ("state", "started_at", "ended_at", "reason", "version", "queued_at", "clear_number", "backfill_id", "missed")
 
@@ -27,7 +25,7 @@ def add(tx: Connection, record: RunRecord) -> bool:
     """Give the run its id. False if the DAG already has a run of that run id or logical date."""
     try:
         with tx.begin_nested():
-            record.id = tx.execute(_insert, {**asdict(record), "id": None}).lastrowid
+            record.id = _runs.insert_numbered(tx, record)
     except IntegrityError:
         return False
     return True
@@ -99,7 +97,7 @@ def add_backfill(
     tx: Connection, dag_id: str, start: datetime, end: datetime, options: BackfillOptions, now: datetime
 ) -> int:
     row = {"dag_id": dag_id, "from_date": start, "to_date": end, "options": options, "created_at": now}
-    return tx.execute(insert(backfill), row).lastrowid
+    return new_id(tx.execute(insert(backfill), row))
 
 
 def backfill_options(tx: Connection, backfill_id: int) -> BackfillOptions:

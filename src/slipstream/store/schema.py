@@ -78,6 +78,15 @@ class Word(TypeDecorator[StrEnum]):
         return None if value is None else self.words(value)
 
 
+JobId = String(40)
+Whole = BigInteger().with_variant(Integer(), "sqlite")  # 64 bits everywhere
+
+
+def _long_text_index(name: str, column: str) -> Index:
+    """For equality, on text that may be longer than a B-tree's key on a server."""
+    return Index(name, column, mysql_length=MAX_ID_LENGTH, postgresql_using="spgist")
+
+
 def _name(name: str, **options: Any) -> Column[str]:
     return Column(name, String(MAX_ID_LENGTH), **{"nullable": False, **options})
 
@@ -87,15 +96,13 @@ def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
 
 
 def _run(**options: Any) -> Column[int]:
-    return Column("run", Integer, ForeignKey("slipstream_run.id", ondelete="CASCADE"), nullable=False, **options)
+    return Column("run", Whole, ForeignKey("slipstream_run.id", ondelete="CASCADE"), nullable=False, **options)
 
 
 def _dag_id(**options: Any) -> Column[str]:
     parent = ForeignKey("slipstream_dag.dag_id", ondelete="CASCADE")
     return Column("dag_id", String(MAX_ID_LENGTH), parent, nullable=False, **options)
 
-
-JobId = String(40)
 
 metadata = MetaData()
 
@@ -109,10 +116,12 @@ fact = Table(
 dag_file = Table(
     "slipstream_dag_file",
     metadata,
-    Column("fileloc", String(2000), primary_key=True),
+    Column("id", Whole, primary_key=True),
+    _required("fileloc", String(2000)),
     Column("error", Text),
     _required("footprint", Json(Footprint)),
     _required("changed_at", Moment),
+    _long_text_index("slipstream_dag_file_by_path", "fileloc"),
 )
 
 dag = Table(
@@ -125,9 +134,9 @@ dag = Table(
     _required("rules", Json(Rules)),
     _required("status", Word(DagStatus)),
     _required("paused", Boolean),
-    Column("pinned_era", Integer),
+    Column("pinned_era", Whole),
     Column("last_scheduled", Json(Interval)),
-    Index("slipstream_dag_by_file", "fileloc"),
+    _long_text_index("slipstream_dag_by_file", "fileloc"),
 )
 
 dag_version = Table(
@@ -142,7 +151,7 @@ dag_version = Table(
 backfill = Table(
     "slipstream_backfill",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     _dag_id(),
     _required("from_date", Moment),
     _required("to_date", Moment),
@@ -154,7 +163,7 @@ backfill = Table(
 run = Table(
     "slipstream_run",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     _dag_id(),
     _name("run_id"),
     _required("run_type", Word(RunType)),
@@ -169,8 +178,8 @@ run = Table(
     Column("started_at", Moment),
     Column("ended_at", Moment),
     Column("reason", Text),
-    Column("backfill_id", Integer),
-    _required("clear_number", Integer),
+    Column("backfill_id", Whole),
+    _required("clear_number", Whole),
     _required("missed", Json(tuple[str, ...])),
     UniqueConstraint("dag_id", "run_id", name="slipstream_run_one_per_id"),
     UniqueConstraint("dag_id", "logical_date", name="slipstream_run_one_per_date"),
@@ -185,10 +194,10 @@ task = Table(
     metadata,
     _run(primary_key=True),
     _name("task_id", primary_key=True),
-    Column("map_index", Integer, primary_key=True, autoincrement=False),
+    Column("map_index", Whole, primary_key=True, autoincrement=False),
     Column("state", Word(TaskState)),
-    _required("try_number", Integer),
-    _required("max_tries", Integer),
+    _required("try_number", Whole),
+    _required("max_tries", Whole),
     Column("attempt_id", JobId),
     Column("started_at", Moment),
     Column("ended_at", Moment),
@@ -196,8 +205,8 @@ task = Table(
     Column("reason", Text),
     Column("skips", Json(frozenset[str])),
     Column("label", Text),
-    Column("length", Integer),
-    _required("leg", Integer),
+    Column("length", Whole),
+    _required("leg", Whole),
     Column("wait", Json(Wait)),
     sqlite_with_rowid=False,
 )
@@ -209,18 +218,18 @@ attempt = Table(
     _run(),
     _name("dag_id"),
     _name("task_id"),
-    _required("try_number", Integer),
+    _required("try_number", Whole),
     _name("pool"),
-    _required("pool_slots", Integer),
+    _required("pool_slots", Whole),
     _required("started_at", Moment),
     _required("worker", JobId),
     Column("ended_at", Moment),
     _required("state", Word(TaskState)),
     Column("reason", Text),
-    Column("peak_memory", BigInteger),
-    _required("map_index", Integer),
+    Column("peak_memory", Whole),
+    _required("map_index", Whole),
     Column("rendered", Json(dict[str, str])),
-    _required("leg", Integer),
+    _required("leg", Whole),
     UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
     sqlite_with_rowid=False,
 )
@@ -231,14 +240,16 @@ Index(
     attempt.c.map_index,
     unique=True,
     sqlite_where=attempt.c.ended_at.is_(None),
-)
+    postgresql_where=attempt.c.ended_at.is_(None),
+).ddl_if(dialect=("sqlite", "postgresql"))  # type: ignore[arg-type]
+Index("slipstream_attempt_by_end", attempt.c.ended_at).ddl_if(dialect="mysql")  # which has no partial indexes
 
 xcom = Table(
     "slipstream_xcom",
     metadata,
     _run(primary_key=True),
     _name("task_id", primary_key=True),
-    Column("map_index", Integer, primary_key=True, autoincrement=False),
+    Column("map_index", Whole, primary_key=True, autoincrement=False),
     _name("key", primary_key=True),
     _required("created_at", Moment),
     _required("value", Text),
@@ -253,7 +264,7 @@ callback = Table(
     _required("event", String(32)),
     _required("reason", Text),
     _name("task_id", nullable=True),
-    _required("map_index", Integer),
+    _required("map_index", Whole),
     _required("worker", JobId),
 )
 
@@ -261,20 +272,20 @@ callback = Table(
 asset_use = Table(
     "slipstream_asset_use",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     _dag_id(),
     _name("task_id", nullable=True),
     _required("kind", String(32)),
     _required("value", String(MAX_URI_LENGTH)),
     Column("name", String(MAX_URI_LENGTH)),
-    Index("slipstream_asset_use_by_value", "value"),
+    _long_text_index("slipstream_asset_use_by_value", "value"),
     Index("slipstream_asset_use_by_dag", "dag_id"),
 )
 
 asset_event = Table(
     "slipstream_asset_event",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     _required("uri", String(MAX_URI_LENGTH)),
     _required("name", String(MAX_URI_LENGTH)),
     _required("extra", Text),
@@ -283,10 +294,10 @@ asset_event = Table(
     _name("source_dag_id", nullable=True),
     _name("source_run_id", nullable=True),
     _name("source_task_id", nullable=True),
-    _required("source_map_index", Integer),
+    _required("source_map_index", Whole),
     Column("interval_start", Moment),
     Column("interval_end", Moment),
-    Index("slipstream_asset_event_by_uri", "uri", "id"),
+    _long_text_index("slipstream_asset_event_by_uri", "uri"),
     sqlite_autoincrement=True,
 )
 
@@ -294,8 +305,10 @@ asset_event = Table(
 asset_alias = Table(
     "slipstream_asset_alias",
     metadata,
-    Column("uri", String(MAX_URI_LENGTH), primary_key=True),
-    Column("alias", String(MAX_URI_LENGTH), primary_key=True),
+    Column("id", Whole, primary_key=True),
+    _required("uri", String(MAX_URI_LENGTH)),
+    _required("alias", String(MAX_URI_LENGTH)),
+    _long_text_index("slipstream_asset_alias_by_uri", "uri"),
 )
 
 # An event that a DAG is yet to answer with a run (no run), or the run that answered it.
@@ -303,24 +316,25 @@ asset_delivery = Table(
     "slipstream_asset_delivery",
     metadata,
     _dag_id(primary_key=True),
-    Column("event", Integer, ForeignKey("slipstream_asset_event.id", ondelete="CASCADE"), primary_key=True),
-    Column("run", Integer, ForeignKey("slipstream_run.id", ondelete="CASCADE")),
+    Column("event", Whole, ForeignKey("slipstream_asset_event.id", ondelete="CASCADE"), primary_key=True),
+    Column("run", Whole, ForeignKey("slipstream_run.id", ondelete="CASCADE")),
     Index("slipstream_asset_delivery_by_run", "run", "dag_id"),
+    Index("slipstream_asset_delivery_by_event", "event"),
 )
 
 inbox = Table(
     "slipstream_inbox",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     _required("notice", Json(Notice)),
 )
 
 audit = Table(
     "slipstream_audit",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     _required("at", Moment),
-    _name("actor"),
+    _required("actor", Text),
     _name("event"),
     _name("dag_id", nullable=True),
     _name("run_id", nullable=True),
@@ -332,7 +346,7 @@ pool = Table(
     "slipstream_pool",
     metadata,
     _name("name", primary_key=True),
-    _required("slots", Integer),
+    _required("slots", Whole),
     _required("description", Text),
     _required("include_deferred", Boolean),
 )

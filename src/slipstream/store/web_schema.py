@@ -34,5 +34,5 @@ session = Table(
 # A query must repeat this condition word for word to use it.
 not_a_success = task.c.state != literal_column("'success'")
 
-Index("slipstream_task_by_state", task.c.state, sqlite_where=not_a_success)
+Index("slipstream_task_by_state", task.c.state, sqlite_where=not_a_success, postgresql_where=not_a_success)
 Index("slipstream_run_by_due_time", run.c.dag_id, run.c.run_after)

@@ -12,7 +12,8 @@ from slipstream.store.schema import run, xcom
 _of_task = (xcom.c.run == bindparam("of_run"), xcom.c.task_id == bindparam("of_task"))
 _of_instance = (*_of_task, xcom.c.map_index == bindparam("of_index"))
 _clear = delete(xcom).where(*_of_instance)
-_put = insert(xcom).prefix_with("OR REPLACE")
+_put = insert(xcom)
+_remove = delete(xcom).where(*(column == bindparam(column.name) for column in xcom.primary_key))
 _values = select(xcom.c.task_id, xcom.c.map_index, xcom.c.value)
 _with_key = _values.where(xcom.c.key == bindparam("key"))
 _every_instance = _with_key.where(*_of_task).order_by(xcom.c.map_index)
@@ -28,6 +29,7 @@ def put(tx: Connection, values: Mapping[TaskAddress, Mapping[str, str]], now: da
         for key, value in by_key.items()
     ]
     if rows:
+        tx.execute(_remove, rows)
         tx.execute(_put, rows)
 
 

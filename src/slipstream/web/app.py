@@ -37,7 +37,7 @@ def create_app(site: Site) -> ASGIApp:
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
         yield
-        shared.changes.close()
+        site.db.close()
 
     def no_route(request: Request, error: Exception) -> Response:
         path = request.scope["path"]

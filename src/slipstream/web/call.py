@@ -23,7 +23,6 @@ from slipstream.model.records import DagRecord, RunRecord
 from slipstream.model.sizes import MAX_COUNT
 from slipstream.store import dags, overview
 from slipstream.store.accounts import User
-from slipstream.store.changes import ChangeCounter
 from slipstream.web.gate import Gate
 
 _MOST_CACHED_TASKS = 20_000
@@ -36,14 +35,13 @@ class Shared:
         self.site = site
         self.gate = Gate(site)
         self.sensitivity = Sensitivity(site.settings)
-        self.changes = ChangeCounter(site.db.path)
         self.base_url = urlsplit(site.settings.text("webserver", "base_url"))
         self.prefix = self.base_url.path.rstrip("/")
         self._graphs: dict[str, Graph] = {}
 
     def pulse(self) -> str:
         """It differs from before whenever a page might."""
-        return f"{self.changes.read()}-{self.site.scheduler_alive:d}"
+        return f"{self.site.db.pulse()}-{self.site.scheduler_alive:d}"
 
     def graph(self, tx: Connection, dag_id: str, version: str) -> Graph:
         """A version is a digest of its tasks, so what is kept never goes stale."""

@@ -33,7 +33,7 @@ class Gate:
         self._key = os.urandom(32)
         self._proven: dict[str, bytes] = {}  # spares a script that sends its password each time the slow hash
         # Browsers share cookies between ports, and two installations on one machine should not log each other out.
-        self.cookie = f"slipstream_session_{hashlib.sha256(os.fsencode(site.db.path)).hexdigest()[:8]}"
+        self.cookie = f"slipstream_session_{hashlib.sha256(os.fsencode(site.db.name)).hexdigest()[:8]}"
 
     def by_password(self, request: Request, username: str, password: str) -> User:
         address = request.client.host if request.client else ""

@@ -88,7 +88,7 @@ class Worker:
         notices: list[Notice] = [*self._unacknowledged.values(), *[WorkerLeft(self._name)] * leaving]
         try:
             with suppress(FileNotFoundError):  # the home folder has been deleted
-                if notices and self._site.db.path.exists():
+                if notices and self._site.db.exists():
                     with self._site.action() as tx:
                         inbox.post(tx, *notices)
         except (StorageError, OSError):

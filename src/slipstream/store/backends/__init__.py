@@ -1,0 +1,1 @@
+"""What differs between databases. Each file is imported only where its database is in use."""
