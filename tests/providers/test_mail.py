@@ -72,7 +72,7 @@ def test_mail_on_retry_and_failure(mailing, mail_server, succeed):
     subjects = sorted((words[3], words[-1]) for words in (mail.message["Subject"].split() for mail in mails))
     assert subjects == [("alerts.lost", "[failed]>"), ("alerts.loud", "[failed]>"), ("alerts.loud", "[up_for_retry]>")]
     for mail in mails:
-        assert "SIGKILL" in mail.html or "&lt;b&gt;refused&lt;/b&gt; ***" in mail.html
+        assert "killed by signal 9" in mail.html or "&lt;b&gt;refused&lt;/b&gt; ***" in mail.html
 
 
 def test_a_server_that_cannot_be_trusted_gets_no_password(mailing, mail_server, succeed):

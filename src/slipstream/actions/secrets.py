@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -107,8 +108,15 @@ def rotate_key(site: Site) -> int:
         for each, text in zip(stored, texts, strict=True):
             each.sealed = site.cipher.seal(text)
             secrets.put(tx, each)
+        secrets.reseal_in_xcoms(tx, partial(_reseal, site))
         audit.record(tx, "rotate key")
     return len(stored)
+
+
+def _reseal(site: Site, token: str) -> str:
+    with suppress(UserError):  # an old XCom whose key is lost cannot be stored again, and must not bar every rotation
+        return site.cipher.seal_repeatably(site.cipher.open(token, "It"))
+    return token
 
 
 def _open(site: Site, sealed: Sealed) -> str:

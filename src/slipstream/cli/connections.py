@@ -95,6 +95,8 @@ def import_connections(file: Path, overwrite: bool) -> None:
     found = files.read_connections(file)
     skipped = secrets.set_connections(Site.open(), found, "overwrite" if overwrite else "skip")
     click.echo(f"{len(found) - len(skipped)} of {count(len(found), 'Connection')} imported")
+    if untyped := [each.conn_id for each in found if not each.conn_type]:
+        note(f"These have no conn_type, so no operator can choose a hook for them: {', '.join(untyped)}")
     if skipped:
         note(f"Left as they were, for want of --overwrite: {', '.join(skipped)}")
 

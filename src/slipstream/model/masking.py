@@ -14,6 +14,9 @@ from slipstream.model.settings import Settings
 
 HIDDEN = "***"
 
+# In an XCom, a string that holds secrets is a JOINED list of plain parts and SEALED ones.
+TYPE_KEY, JOINED, SEALED = "__type__", "joined", "secret"
+
 _SENSITIVE_WORDS = (
     *("password", "passwd", "passphrase", "secret", "token", "authorization", "service_account"),
     *("api_key", "apikey", "access_key", "private_key", "fernet_key", "keyfile_dict"),

@@ -74,8 +74,9 @@ def read_entries(path: Path, *, nested_text: bool = False) -> dict[str, Any]:
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     for key, value in pairs:
-        if entries.setdefault(key, value) != value:
+        if key in entries and entries[key] != value:
             raise ValueError(f"{key!r} appears twice, with different values")
+        entries[key] = value
     return entries
 
 
@@ -85,6 +86,10 @@ def _parse_env(text: str) -> dict[str, str]:
         if line.strip() and not line.lstrip().startswith("#"):
             if not (match := re.fullmatch(r"""\s*(?:export\s+)?([^=\s]+)\s*=\s*(["']?)(.*?)\2\s*""", line)):
                 raise ValueError(f"line {number} is not NAME=value")
+            if not match[2] and re.search(r"\s#", match[3]) and not match[3].startswith(("{", "[")):
+                raise ValueError(
+                    f"the # in line {number} may start a comment. Move it to its own line, or quote the value"
+                )
             pairs.append((match[1], match[3]))
     return _unique(pairs)
 

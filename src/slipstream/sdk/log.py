@@ -52,6 +52,10 @@ def hide(secrets: Iterable[str]) -> None:
     port.mask(found)
 
 
+def known_secrets() -> list[str]:
+    return list(_secrets)
+
+
 def mask_secret(secret: Any, name: str | None = None) -> None:
     """Hide a value in the task's log. With a name, or in a dict, only what is kept under a sensitive name."""
     named = {name: secret} if name else secret

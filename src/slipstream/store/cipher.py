@@ -11,12 +11,15 @@ from slipstream.model.errors import UserError
 from slipstream.model.inputs import Stamp, path_stamp
 from slipstream.model.settings import Settings
 
+_MOST_TOKENS = 1000
+
 
 class Cipher:
     def __init__(self, settings: Settings) -> None:
         self.key_file = settings.home / "slipstream.key"
         self._configured = settings.words("core", "fernet_key")
         self._loaded: tuple[Stamp, MultiFernet | None] | None = None
+        self._tokens: dict[str, str] = {}
         self._keys()
 
     @property
@@ -28,6 +31,15 @@ class Cipher:
             self._write_key_file([_new_key()], replace=False)
             return self.seal(text)
         return keys.encrypt(text.encode()).decode()
+
+    def seal_repeatably(self, text: str) -> str:
+        """The same token each time, so that a DAG which holds one does not look changed at every parse."""
+        self._keys()
+        if len(self._tokens) > _MOST_TOKENS:
+            self._tokens.clear()
+        if text not in self._tokens:
+            self._tokens[text] = self.seal(text)
+        return self._tokens[text]
 
     def open(self, token: str, what: str) -> str:
         with suppress(InvalidToken):
@@ -57,6 +69,7 @@ class Cipher:
                     f"The key in [core] fernet_key or in {self.key_file} is not 32 bytes in URL-safe base64."
                 ) from None
             self._loaded = stamp, MultiFernet(keys) if keys else None
+            self._tokens.clear()
         return self._loaded[1]
 
     def _write_key_file(self, keys: list[str], *, replace: bool) -> None:

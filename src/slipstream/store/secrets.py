@@ -1,14 +1,20 @@
 """Variables and Connections, as they are stored: sealed."""
 
+import re
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, delete, select, update
 
+from slipstream.model.masking import SEALED, TYPE_KEY
 from slipstream.store.rows import Rows
-from slipstream.store.schema import secret
+from slipstream.store.schema import secret, xcom
 
 Kind = Literal["variable", "connection"]
+
+_BEFORE_TOKEN = f'{{"{TYPE_KEY}": "{SEALED}", "value": "'
+_TOKEN = re.compile(f'(?<={re.escape(_BEFORE_TOKEN)})[^"]+')
 
 
 class Sealed(Struct):
@@ -42,6 +48,14 @@ def every(tx: Connection, kind: Kind) -> list[Sealed]:
 
 def names(tx: Connection, kind: Kind) -> list[str]:
     return list(tx.scalars(select(secret.c.name).where(secret.c.kind == kind).order_by(secret.c.name)))
+
+
+def reseal_in_xcoms(tx: Connection, reseal: Callable[[str], str]) -> None:
+    holders = select(*xcom.primary_key).where(xcom.c.value.contains(_BEFORE_TOKEN, autoescape=True))
+    for key in tx.execute(holders).all():
+        row = [column == value for column, value in zip(xcom.primary_key, key, strict=True)]
+        old = tx.execute(select(xcom.c.value).where(*row)).scalar_one()
+        tx.execute(update(xcom).where(*row).values(value=_TOKEN.sub(lambda found: reseal(found[0]), old)))
 
 
 def remove(tx: Connection, kind: Kind, name: str) -> bool:
