@@ -75,6 +75,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "log_folder": "{home}/slipstream-logs",
         "max_log_mib": "1024",
         "callback_timeout": "600",
+        "alert_check_interval": "15",
     },
 }
 
