@@ -36,6 +36,23 @@ def test_http_operator_and_sensor(site, web_server, succeed):
     assert posted.headers["Authorization"] == f"Basic {base64.b64encode(b'me:p@ss-77').decode()}"
 
 
+def test_deferred_http_request(site, web_server, succeed):
+    site.cli("connections", "add", "http_default", "--conn-uri", f"http://{web_server.address}")
+    web_server.answers["/orders"] = [(200, '{"id": 7}')]
+    site.write(
+        "later.py",
+        """
+        from airflow.providers.http.operators.http import HttpOperator
+
+        with DAG("later", **MANUAL):
+            HttpOperator(task_id="get", endpoint="orders", method="GET", deferrable=True)
+        """,
+    )
+    run = succeed(site, "later")
+    assert site.result(run, "get") == '{"id": 7}'
+    assert "aiohttp" in web_server.requests[0].headers["User-Agent"]
+
+
 def test_slack_operators_and_notifier(site, web_server, succeed):
     base = f"http://{web_server.address}"
     connect(site, "slack_api_default", "slack", password="xoxb-stored", extra={"base_url": f"{base}/api/"})
@@ -89,7 +106,7 @@ def test_s3_hook_operators_and_sensor(site, aws_server, succeed):
         from airflow.hooks.S3_hook import S3Hook
         from airflow.providers.amazon.aws.operators.s3 import *
         from airflow.providers.amazon.aws.operators.s3_copy_object import S3CopyObjectOperator
-        from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor
+        from airflow.providers.amazon.aws.sensors.s3 import S3KeySensor, S3PrefixSensor
 
         with DAG("buckets", **MANUAL):
             @task
@@ -112,6 +129,7 @@ def test_s3_hook_operators_and_sensor(site, aws_server, succeed):
                 >> S3DeleteObjectsOperator(task_id="delete", bucket="lake", prefix="in/")
                 >> [S3ListOperator(task_id="list", bucket="lake"), read()]
             )
+            create >> S3PrefixSensor(task_id="folder", bucket_name="lake", prefix="out", poke_interval=0.05)
             create >> S3KeySensor(task_id="never", bucket_key="s3://lake/absent", timeout=0, soft_fail=True)
         """,
     )

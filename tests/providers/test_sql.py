@@ -58,7 +58,7 @@ def test_extract_transform_load(site, postgres, postgres_server, succeed):
     run = succeed(site, "etl", logical_date=DAY)
     assert postgres("select * from report order by cents") == ["O'Brien; drop table orders|425", "Zoë|1050"]
     assert site.result(run, "describe") == ["4.2 on 05 Mar", "10.5 on 05 Mar"]
-    assert "etl:***@" in site.log(run, "load") or "//***@" in site.log(run, "load")
+    assert "***@127.0.0.1" in site.log(run, "load")
     assert "9f3a" not in site.log(run, "load")
 
 
@@ -158,6 +158,24 @@ def test_sqlite_operator(site, succeed):
     succeed(site, "lite", logical_date=DAY)
     with closing(sqlite3.connect(file)) as database:
         assert database.execute("select * from days").fetchall() == [("2024-03-05",)]
+
+
+def test_operators_for_other_databases(site, succeed):
+    """The Connection's type chooses the hook, so SQLite can show what each operator does with its own arguments."""
+    site.env["AIRFLOW_CONN_LITE"] = "sqlite://"
+    site.write(
+        "others.py",
+        """
+        from slipstream.sdk.providers.removed_sql import MsSqlOperator, MySqlOperator, SnowflakeOperator
+
+        with DAG("others", default_args={"sql": "select 7 as n", "mssql_conn_id": "lite"}, **MANUAL):
+            snow = SnowflakeOperator(task_id="snow", snowflake_conn_id="lite", database="db", schema="raw")
+            assert (snow.hook_params, snow.database) == ({"database": "db", "schema": "raw"}, None)
+            rows = [MySqlOperator(task_id="my", mysql_conn_id="lite").output, MsSqlOperator(task_id="ms").output]
+            PythonOperator(task_id="show", python_callable=repr, op_args=[[*rows, snow.output]])
+        """,
+    )
+    assert site.result(succeed(site, "others"), "show") == "[[(7,)], [(7,)], [{'n': 7}]]"
 
 
 def test_connections_test_command(site, postgres, postgres_server):
