@@ -12,9 +12,8 @@ from contextlib import suppress
 
 import psutil
 
-from slipstream.actions import lookup, trigger
+from slipstream.actions import logs, lookup, trigger
 from slipstream.actions.site import Site
-from slipstream.model.jobs import log_path
 from slipstream.model.settings import Settings
 from slipstream.model.states import RUN_FINISHED
 from slipstream.store import dags, runs, tasks, xcoms
@@ -168,8 +167,11 @@ class Home:
         return json.loads(self.read(xcoms.of_task, run.id, task_id)[key])
 
     def log(self, run, task_id):
-        path = log_path(self.site.log_folder, self.attempts(run, task_id)[-1].id)
-        return self.wait(lambda: path.exists() and "] Ended: " in (text := path.read_text(errors="replace")) and text)
+        return self.wait(lambda: "] Ended: " in (text := self.log_so_far(run, task_id)) and text)
+
+    def log_so_far(self, run, task_id):
+        path = logs.log_file(self.site, self.attempts(run, task_id)[-1].id)
+        return path.read_text(errors="replace") if path.exists() else ""
 
     # Signals to and from tasks: see `note` and `wait_at` in HEADER
 

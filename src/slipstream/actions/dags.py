@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from sqlalchemy import Connection
 
 from slipstream.actions import audit
+from slipstream.actions.logs import remove_log
 from slipstream.actions.lookup import find_dag
 from slipstream.actions.site import Site
 from slipstream.model.errors import ConflictError
-from slipstream.model.jobs import log_path
 from slipstream.model.notices import DagChanged, DagDeleted
 from slipstream.store import dags, inbox, runs, tasks
 
@@ -39,5 +39,5 @@ def delete_dag(site: Site, dag_id: str) -> int:
         inbox.post(tx, DagDeleted(dag_id, dag.fileloc))
         audit.record(tx, "delete DAG", dag_id)
     for attempt_id in attempt_ids:
-        log_path(site.log_folder, attempt_id).unlink(missing_ok=True)
+        remove_log(site, attempt_id)
     return len(run_ids)

@@ -1,12 +1,12 @@
 """Changing what has been recorded: deleting or requeueing a run, cancelling a backfill, and editing XComs."""
 
 from slipstream.actions import audit
+from slipstream.actions.logs import remove_log
 from slipstream.actions.lookup import find_run, find_task, graph_of
 from slipstream.actions.rerun import clear_tasks
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import ConflictError, NotFoundError
-from slipstream.model.jobs import log_path
 from slipstream.model.notices import RunChanged
 from slipstream.model.records import RunRecord, TaskRecord
 from slipstream.model.sizes import MAX_BACKFILL_RUNS, MAX_XCOM_BYTES, check_name, check_size
@@ -27,7 +27,7 @@ def delete_run(site: Site, dag_id: str, run_id: str) -> None:
         inbox.post(tx, RunChanged(dag_id, run.id))
         audit.record(tx, "delete run", dag_id, run_id)
     for attempt_id in attempt_ids:
-        log_path(site.log_folder, attempt_id).unlink(missing_ok=True)
+        remove_log(site, attempt_id)
 
 
 def requeue_run(site: Site, dag_id: str, run_id: str) -> None:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Self
 
 from sqlalchemy import Connection
 
+from slipstream.model.clock import utcnow
 from slipstream.model.dag import DEFAULT_POOL
 from slipstream.model.errors import ConflictError
 from slipstream.model.records import PoolRecord
 from slipstream.model.settings import Settings
-from slipstream.store import facts, migrate, pools
+from slipstream.store import cluster, facts, migrate, pools
 from slipstream.store.database import database_of
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Site:
     def dags_folder(self) -> Path:
         """The folder that the settings name; if they name none, the one that the scheduler was last given."""
         configured = self.settings.find("core", "dags_folder")
-        if self.scheduler_alive or (configured and configured.source == "default"):
+        if self._ring(b"") or (configured and configured.source == "default"):
             with self.db.read() as tx:
                 if remembered := facts.get(tx, "dags_folder"):
                     return Path(remembered)
@@ -62,7 +63,12 @@ class Site:
 
     @property
     def scheduler_alive(self) -> bool:
-        return self._ring(b"")
+        if self._ring(b""):
+            return True
+        if not self.db.is_shared:
+            return False
+        with self.db.read() as tx:
+            return cluster.leader(tx, utcnow()) is not None
 
     def claim_role(self, role: str) -> int:
         """Returns a descriptor. The role is held until that is closed, or the process ends in whatever way."""
@@ -96,6 +102,8 @@ class Site:
         role = self.claim_role("scheduler")
         try:
             self.db.prepare()
+            if migrate.is_current(self.db) and self.scheduler_alive:
+                raise ConflictError(f"A scheduler is running on {self.db.name}. Stop it first.")
             with self.db.write() as tx:
                 migrate.drop_everything(tx)
         finally:

@@ -58,7 +58,7 @@ def claims_while_parked(run: ActiveRun, task: TaskRecord, counting_pools: set[st
     return tuple(claim for claim in claims if claim.gate[0] in kept)
 
 
-def begin(run: ActiveRun, task: TaskRecord, now: datetime) -> AttemptRecord:
+def begin(run: ActiveRun, task: TaskRecord, now: datetime, state: TaskState) -> AttemptRecord:
     """A new try; or, for a task that has been waiting, the next leg of the same try."""
     if task.wait and task.attempt_id and task.started_at:
         task.leg += 1
@@ -68,7 +68,7 @@ def begin(run: ActiveRun, task: TaskRecord, now: datetime) -> AttemptRecord:
     task.ended_at = task.skips = task.length = None
     if run.backfill and run.backfill.no_retries:
         task.max_tries = task.try_number - 1
-    run.move(task, TaskState.RUNNING, now)
+    run.move(task, state, now)
     spec = run.graph.tasks[task.task_id]
     return AttemptRecord(
         task.attempt_id,
@@ -79,6 +79,7 @@ def begin(run: ActiveRun, task: TaskRecord, now: datetime) -> AttemptRecord:
         pool_of(run, spec),
         spec.pool_slots,
         task.started_at,
+        state=state,
         map_index=task.map_index,
         leg=task.leg,
     )
@@ -89,7 +90,16 @@ def job_for(run: ActiveRun, attempt: AttemptRecord, ready_at: datetime) -> Attem
     task, priority = run.tasks[attempt.task_id, attempt.map_index], spec.priority if spec else 1
     lengths = run.lengths_for(spec) if spec else {}
     return AttemptJob(
-        attempt.job_id, dag.fileloc, dag.rules, run.record, task, priority, attempt.pool, ready_at, lengths
+        attempt.job_id,
+        dag.fileloc,
+        dag.rules,
+        run.record,
+        task,
+        priority,
+        attempt.pool,
+        ready_at,
+        lengths,
+        spec.queue if spec else "",
     )
 
 

@@ -15,7 +15,7 @@ from slipstream.engine.timers import Timers
 from slipstream.engine.waits import Waits
 from slipstream.model.jobs import AttemptJob, Outcome, Stop, new_job_id
 from slipstream.model.records import AttemptRecord, CallbackEvent, CallbackRecord, PoolRecord, TaskKey, TaskRecord
-from slipstream.model.states import FINISHED, PARKED, RunState, TaskState
+from slipstream.model.states import FINISHED, LIVE, PARKED, RunState, TaskState
 from slipstream.model.waits import Wakening, topic
 
 
@@ -42,6 +42,8 @@ class Flow:
     ) -> None:
         """`on_leave` is told of each run that ends, or goes back into the queue."""
         self.out = Decisions()
+        self.starts_as = TaskState.RUNNING  # or QUEUED, if a worker has yet to take each attempt
+        self.draining = False
         self._max_retry_delay, self._only_backfill, self._on_leave = max_retry_delay, only_backfill, on_leave
         self._limits = Limits[_Ready](parallelism, self._explain)
         self.waits = Waits(self._limits)
@@ -97,7 +99,7 @@ class Flow:
         for job_id, live in self._live.items():
             if live.record.run == run_id and not live.stop:
                 task = tasks[live.record.task_id, live.record.map_index]
-                if task.state is not TaskState.RUNNING or task.job_id != job_id:
+                if task.state not in LIVE or task.job_id != job_id:
                     reason = task.reason if task.state in FINISHED else None
                     live.stop = Stop(job_id, f"Stopped. {reason or 'The task was cleared.'}", task.state)
                     self.out.stops.append(live.stop)
@@ -149,6 +151,18 @@ class Flow:
         attempts.conclude(run.active, task, outcome, now, self._max_retry_delay, self.out)
         return None
 
+    def claimed(self, job_id: str) -> None:
+        """The worker has written this already."""
+        live = self._live[job_id]
+        live.record.state = TaskState.RUNNING
+        if not live.stop:
+            self._runs[live.record.run].active.tasks[
+                live.record.task_id, live.record.map_index
+            ].state = TaskState.RUNNING
+
+    def is_stopped(self, job_id: str) -> bool:
+        return self._live[job_id].stop is not None
+
     def job_again(self, job_id: str, now: datetime) -> AttemptJob | None:
         """The job of an attempt that never reached its worker, unless it has ceased to count."""
         live = self._live[job_id]
@@ -173,14 +187,14 @@ class Flow:
 
     def advance(self, now: datetime) -> Decisions:
         self.settle(now)
-        for ticket in self._limits.admit():
+        for ticket in () if self.draining else self._limits.admit():
             self._start(ticket.item, now)
         self.settle(now)
         decisions, self.out = self.out, Decisions()
         return decisions
 
     def next_wakeup(self, now: datetime) -> datetime | None:
-        return now if self._touched or self._limits.can_admit else self._timers.earliest()
+        return now if self._touched or (self._limits.can_admit and not self.draining) else self._timers.earliest()
 
     def _explain(self, ready: _Ready, reason: str) -> None:
         ready.run.active.explain(ready.task, reason)
@@ -271,7 +285,7 @@ class Flow:
         if self._holds(run):
             self._make_ready(run, task, now)
             return
-        attempt = attempts.begin(run.active, task, now)
+        attempt = attempts.begin(run.active, task, now, self.starts_as)
         self.put_attempt(attempt, now)
         self.out.started.append((attempt, attempts.job_for(run.active, attempt, ready.since)))
 

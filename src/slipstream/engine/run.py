@@ -10,7 +10,7 @@ from slipstream.engine.past import Past, past_obstacle
 from slipstream.engine.trigger_rules import FAIL, READY, SKIP, Tally, verdict
 from slipstream.model.dag import TaskSpec
 from slipstream.model.records import UNMAPPED, BackfillOptions, DagRecord, RunRecord, TaskKey, TaskRecord
-from slipstream.model.states import FAILED, FINISHED, PARKED, TaskState, TriggerRule
+from slipstream.model.states import FAILED, FINISHED, LIVE, PARKED, TaskState, TriggerRule
 
 S = TaskState
 _IDLE = frozenset({None, S.SCHEDULED, S.UP_FOR_RETRY, *PARKED})  # unfinished, and without a process
@@ -19,7 +19,8 @@ _GONE = "It is no longer in the DAG."
 # Every move that the engine may make. Users' actions (clear, mark) rewrite rows instead, and the run is loaded anew.
 _MOVES: dict[TaskState | None, frozenset[TaskState | None]] = {
     None: FINISHED | {S.SCHEDULED},
-    S.SCHEDULED: FINISHED | {None, S.RUNNING},
+    S.SCHEDULED: FINISHED | LIVE | {None},
+    S.QUEUED: FINISHED | {None, S.RUNNING},
     S.RUNNING: FINISHED | PARKED | {None, S.UP_FOR_RETRY},
     S.UP_FOR_RETRY: FINISHED | {None, S.SCHEDULED},
     S.UP_FOR_RESCHEDULE: FINISHED | {None, S.SCHEDULED},
@@ -102,7 +103,7 @@ class ActiveRun:
         for task in [self.tasks[key] for key in sorted(self._unfinished)]:
             spec = self.graph.tasks.get(task.task_id)
             if not (spare_teardowns and spec and spec.is_teardown):
-                self.move(task, running_become if task.state is S.RUNNING else SKIP, now, reason)
+                self.move(task, running_become if task.state in LIVE else SKIP, now, reason)
 
     def lengths_for(self, spec: TaskSpec) -> dict[str, int]:
         """The lengths of the results that a task is mapped over, as far as they are known."""
@@ -177,7 +178,7 @@ class ActiveRun:
         self._unfinished.add(task.key)
         for tally in self._tallies_fed_by(node):
             tally.pending += 1
-        if task.state is S.RUNNING:
+        if task.state in LIVE:
             self._under_way.add(task.key)
         elif task.state is not None and task.state in FINISHED:
             self._count_finished(task, task.state)

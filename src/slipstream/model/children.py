@@ -5,8 +5,6 @@ from msgspec import Raw, Struct
 from slipstream.model.jobs import AttemptJob, CallbackJob, Footprint, Outcome, ParseJob, Report
 from slipstream.model.requests import AnyRequest
 
-WORKER_MARK = "SLIPSTREAM_WORKER"  # in the environment of all that a worker starts: its id and its session
-
 
 class Preload(Struct, tag=True):
     """Import these libraries, then serve as a parent."""
@@ -22,6 +20,13 @@ class Share(Struct, tag=True):
 
 class RunTriggers(Struct, tag=True):
     """Fetch triggers, and run them until killed."""
+
+
+class Guard(Struct, tag=True):
+    """Kill everything that this worker has started, if it is silent for so long."""
+
+    worker: str
+    seconds: float
 
 
 class TriggerLog(Struct, tag=True):
@@ -77,5 +82,5 @@ class Decided(Struct, tag=True):
     outcome: Outcome
 
 
-Assignment = AttemptJob | CallbackJob | ParseJob | Preload | Share | RunTriggers
+Assignment = AttemptJob | CallbackJob | ParseJob | Preload | Share | RunTriggers | Guard
 FromChild = AnyRequest | Prepared | Forked | Exited | Executing | Rendered | Subgroup | Decided | TriggerLog | Report

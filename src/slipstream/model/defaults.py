@@ -33,7 +33,13 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "security": "",
     },
     "database": {"sql_alchemy_conn": "sqlite:///{home}/slipstream.db"},
-    "logging": {"logging_level": "INFO", "base_log_folder": "{home}/slipstream-logs"},
+    "logging": {
+        "logging_level": "INFO",
+        "remote_logging": "False",
+        "remote_base_log_folder": "",
+        "base_log_folder": "{home}/slipstream-logs",
+    },
+    "celery": {"broker_url": "redis://localhost:6379/0", "worker_concurrency": "16"},
     "sensors": {"default_timeout": "604800"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
     "scheduler": {"min_file_process_interval": "30", "parsing_processes": "2"},
@@ -76,6 +82,10 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "max_log_mib": "1024",
         "callback_timeout": "600",
         "alert_check_interval": "15",
+        "drain_timeout": "0",
+        "worker_lease": "60",
+        "ship_logs": "False",
+        "remote_log_options": "",
     },
 }
 
@@ -94,4 +104,6 @@ OTHER_NAMES: dict[tuple[str, str], tuple[tuple[str, str], ...]] = {
 }
 
 # Settings that may instead be given as `<key>_cmd`, a command that prints the value.
-FROM_COMMAND = frozenset({("core", "fernet_key"), ("database", "sql_alchemy_conn"), ("smtp", "smtp_password")})
+FROM_COMMAND = frozenset(
+    {("core", "fernet_key"), ("celery", "broker_url"), ("database", "sql_alchemy_conn"), ("smtp", "smtp_password")}
+)

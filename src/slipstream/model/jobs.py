@@ -35,6 +35,7 @@ class AttemptJob(Struct, tag=True):
     pool: str
     ready_at: datetime
     lengths: dict[str, int] = {}  # of the results that it is mapped over
+    queue: str = "default"
 
 
 class CallbackJob(Struct, tag=True):

@@ -33,10 +33,20 @@ class SecretsChanged(Struct, tag=True, frozen=True):
     """A Variable or a Connection was set or deleted."""
 
 
-class WorkerLeft(Struct, tag=True, frozen=True):
-    """A worker has reported all that it ever received, and has exited."""
+class Inventory(Struct, tag=True, frozen=True):
+    """A worker will take no more jobs. Of all that it ever received, it has reported all but these."""
 
+    worker: str
+    jobs: tuple[str, ...] = ()
+
+
+class Claimed(Struct, tag=True, frozen=True):
+    """A Celery worker has taken a job that was on offer."""
+
+    job: str
     worker: str
 
 
-Notice = DagChanged | DagDeleted | RunChanged | AssetsUpdated | PoolsChanged | SecretsChanged | WorkerLeft | Outcome
+Notice = (
+    DagChanged | DagDeleted | RunChanged | AssetsUpdated | PoolsChanged | SecretsChanged | Inventory | Claimed | Outcome
+)

@@ -79,5 +79,6 @@ class WeightRule(StrEnum):
 SUCCEEDED = frozenset({TaskState.SUCCESS, TaskState.SKIPPED})
 FAILED = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})
 FINISHED = SUCCEEDED | FAILED | {TaskState.REMOVED}
+LIVE = frozenset({TaskState.QUEUED, TaskState.RUNNING})  # it has an attempt; a queued one awaits a Celery worker
 PARKED = frozenset({TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE})  # in the middle of a try, without a process
 RUN_FINISHED = frozenset({RunState.SUCCESS, RunState.FAILED})

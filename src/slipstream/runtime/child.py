@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
-from slipstream.model.children import Decided, Executing, Preload, Prepared, Rendered, RunTriggers, Share
+from slipstream.model.children import Decided, Executing, Guard, Preload, Prepared, Rendered, RunTriggers, Share
 from slipstream.model.clock import utcnow
 from slipstream.model.dag import Listed
 from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, ParseJob, ParseResult
@@ -21,6 +21,7 @@ from slipstream.runtime import parent, tracking
 from slipstream.runtime.attempt import Progress, flush_output, instance_for, run_attempt
 from slipstream.runtime.callbacks import run_callback
 from slipstream.runtime.describe import describe_file, with_subdags
+from slipstream.runtime.guard import stand_guard
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
 from slipstream.runtime.signals import set_handler
@@ -44,6 +45,8 @@ def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
                     from slipstream.runtime.triggers import serve_triggers  # asyncio, which tasks seldom need
 
                     serve_triggers(link)
+                case Guard():
+                    stand_guard(link, assignment)
                 case ParseJob():
                     _report(link, _parse(assignment))
                 case _:

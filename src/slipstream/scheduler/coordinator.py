@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from slipstream.actions import audit
 from slipstream.actions.assets import record_updates
+from slipstream.actions.cluster import uses_celery
 from slipstream.actions.dags import write_paused
 from slipstream.actions.lookup import graph_of, tasks_of
 from slipstream.actions.trigger import add_run
@@ -21,7 +22,7 @@ from slipstream.model.jobs import AttemptJob, CallbackJob, Fired, Outcome, Stop,
 from slipstream.model.records import AttemptRecord, CallbackRecord, DagRecord, RunRecord
 from slipstream.model.settings import Settings
 from slipstream.model.states import RUN_FINISHED, RunState, RunType, TaskState
-from slipstream.store import assets, dags, inbox, pools, runs, tasks, xcoms
+from slipstream.store import assets, cluster, dags, inbox, pools, runs, tasks, xcoms
 
 _MOST_CALLBACKS_AT_ONCE = 16
 
@@ -43,6 +44,7 @@ class Orders:
     """What the shell is to do once the step is committed."""
 
     jobs: list[AttemptJob | CallbackJob] = field(default_factory=list)
+    offers: list[AttemptJob] = field(default_factory=list)  # for Celery workers
     stops: list[tuple[str, Stop]] = field(default_factory=list)  # with the worker
     triggers: list[TriggerJob] = field(default_factory=list)
     stopped_triggers: list[Stop] = field(default_factory=list)
@@ -66,6 +68,8 @@ class Coordinator:
             max_map_length=settings.integer("core", "max_map_length"),
             only_backfill=only_backfill,
         )
+        self._offers_jobs = uses_celery(settings)
+        self.engine.flow.starts_as = TaskState.QUEUED if self._offers_jobs else TaskState.RUNNING
         self.attempts = {attempt.job_id: attempt for attempt in tasks.live_attempts(tx)}
         self.callbacks = {callback.id: callback for callback in tasks.owed_callbacks(tx)}
         self.engine.put_pools(pools.every(tx))
@@ -96,7 +100,8 @@ class Coordinator:
 
         for outcome in (*events.outcomes, *(notice for notice in mail if isinstance(notice, Outcome))):
             self._conclude(tx, outcome, now, orders)
-        left = {notice.worker: set[str]() for notice in mail if isinstance(notice, notices.WorkerLeft)}
+        self._withdraw_offers(tx, worker, now, orders)
+        left = {notice.worker: set(notice.jobs) for notice in mail if isinstance(notice, notices.Inventory)}
         for name, inventory in (events.inventories | left).items():
             self._reassign_unreceived(tx, name, inventory, worker, now, orders)
         for name in events.dead_workers:
@@ -124,6 +129,9 @@ class Coordinator:
                     changed_runs[run_id] = dag_id
                 case notices.AssetsUpdated(dag_id):
                     self.engine.review(dag_id)
+                case notices.Claimed(job_id, name) if job_id in self.attempts:
+                    self.attempts[job_id].worker = name
+                    self.engine.flow.claimed(job_id)
                 case notices.PoolsChanged():
                     self.engine.put_pools(pools.every(tx))
                 case notices.SecretsChanged():
@@ -225,19 +233,33 @@ class Coordinator:
             else:
                 self._conclude(tx, Outcome(job.job_id, TaskState.FAILED, now), now, orders)
 
+    def _withdraw_offers(self, tx: Connection, worker: str, now: datetime, orders: Orders) -> None:
+        """Of jobs that no worker has taken: those that have ceased to count, and all if Celery is no longer used."""
+        flow = self.engine.flow
+        offered = [job_id for job_id, attempt in self.attempts.items() if not attempt.worker]
+        withdrawn = [job_id for job_id in offered if flow.is_stopped(job_id) or not self._offers_jobs]
+        for job in cluster.claim(tx, [job_id for job_id in withdrawn if not flow.is_stopped(job_id)], worker):
+            self.attempts[job.id].worker = worker
+            flow.claimed(job.id)
+            orders.jobs.append(job)
+        cluster.withdraw(tx, withdrawn)
+        for job_id in filter(flow.is_stopped, withdrawn):
+            self._conclude(tx, Outcome(job_id, TaskState.FAILED, now), now, orders)
+
     def _write_off(self, tx: Connection, name: str, now: datetime, orders: Orders) -> None:
         for job in self._jobs():
             if job.worker == name and isinstance(job, CallbackRecord):
                 job.worker = ""
             elif job.worker == name:
-                reason = "The worker process that ran it died, or the machine went down."
+                reason = "The worker process that ran it died or lost its lease, or the machine went down."
                 self._conclude(tx, Outcome(job.job_id, TaskState.FAILED, now, reason, lost=True), now, orders)
 
     def _write(self, tx: Connection, decided: Decisions, worker: str, now: datetime, orders: Orders) -> None:
         for attempt, job in decided.started:
-            attempt.worker = worker
+            attempt.worker = "" if self._offers_jobs else worker
             self.attempts[attempt.job_id] = attempt
-            orders.jobs.append(job)
+            (orders.offers if self._offers_jobs else orders.jobs).append(job)
+        cluster.add_offers(tx, orders.offers)
         runs.save(tx, decided.runs.values())
         tasks.remove(tx, decided.dropped_tasks)
         tasks.add(tx, decided.new_tasks.values())
@@ -251,7 +273,7 @@ class Coordinator:
         xcoms.clear(tx, (job.task.address for each, job in decided.started if each.try_number > 1 and not each.leg))
         for run, task, updates in decided.asset_updates:
             record_updates(tx, updates, now, (run, task))
-        orders.more_to_do = bool(decided.asset_updates)
+        orders.more_to_do = bool(decided.asset_updates or (decided.stops and self._offers_jobs))
         orders.triggers, orders.stopped_triggers, orders.moves = (
             decided.triggers,
             decided.stopped_triggers,

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
-from slipstream.model.children import WORKER_MARK
+from slipstream.model.leftovers import WORKER_MARK
 from slipstream.model.sizes import MAX_XCOM_BYTES
 from slipstream.sdk import port
 from slipstream.sdk.connection import BaseHook

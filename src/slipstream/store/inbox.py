@@ -7,12 +7,17 @@ from slipstream.store.schema import inbox
 
 _post = insert(inbox)
 _all = select(inbox.c.id, inbox.c.notice).order_by(inbox.c.id)
+_any = select(inbox.c.id).limit(1)
 _remove = delete(inbox).where(inbox.c.id == bindparam("which"))
 
 
 def post(tx: Connection, *notices: Notice) -> None:
     if notices:
         tx.execute(_post, [{"notice": notice} for notice in notices])
+
+
+def is_empty(tx: Connection) -> bool:
+    return tx.scalar(_any) is None
 
 
 def take(tx: Connection) -> list[Notice]:

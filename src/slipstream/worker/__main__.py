@@ -3,4 +3,4 @@ import sys
 
 from slipstream.worker.service import serve_scheduler
 
-asyncio.run(serve_scheduler(sys.argv[1], int(sys.argv[2])))
+asyncio.run(serve_scheduler(sys.argv[1], sys.argv[2], int(sys.argv[3])))

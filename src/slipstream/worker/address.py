@@ -1,14 +1,8 @@
-"""Finding a worker again after the scheduler has restarted, and clearing up after one that died."""
+"""Finding a worker again after the scheduler has restarted."""
 
-import os
-import signal
 import socket
-from contextlib import chdir, suppress
+from contextlib import chdir
 from pathlib import Path
-
-import psutil
-
-from slipstream.model.children import WORKER_MARK
 
 TRIGGERER = "triggerer"
 
@@ -22,7 +16,7 @@ def listen(run_folder: Path, worker: str) -> socket.socket:
 
 
 def connect(run_folder: Path, worker: str) -> socket.socket | None:
-    if not (run_folder / f"{worker}.sock").exists():
+    if not was_here(run_folder, worker):
         return None
     peer = socket.socket(socket.AF_UNIX)
     try:
@@ -34,20 +28,9 @@ def connect(run_folder: Path, worker: str) -> socket.socket | None:
     return peer
 
 
+def was_here(run_folder: Path, worker: str) -> bool:
+    return (run_folder / f"{worker}.sock").exists()
+
+
 def forget(run_folder: Path, worker: str) -> None:
     (run_folder / f"{worker}.sock").unlink(missing_ok=True)
-
-
-def kill_leftovers(worker: str) -> bool:
-    """Kill what a dead worker's tasks still have running. True once there is nothing.
-
-    They are known by a mark in their environment and not by stored process ids, which others may have by now.
-    """
-    clean = True
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, ProcessLookupError, PermissionError):
-            # A daemon that a task put in a session of its own is meant to stay.
-            if process.environ().get(WORKER_MARK) == f"{worker}:{os.getsid(process.pid)}":
-                clean = False
-                os.killpg(os.getpgid(process.pid), signal.SIGKILL)
-    return clean

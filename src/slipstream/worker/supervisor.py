@@ -1,13 +1,13 @@
 """Jobs in, reports out."""
 
 from collections.abc import Callable
-from functools import partial
 
 from slipstream.actions.site import Site
 from slipstream.model.jobs import AttemptJob, Job, Outcome, ParseJob, ParseResult, Report, Stop, TriggerJob
 from slipstream.worker.attempt import AttemptWatch
 from slipstream.worker.parents import Parents
 from slipstream.worker.parse import ParseWatch
+from slipstream.worker.process import Process
 from slipstream.worker.triggers import TriggerHosts
 from slipstream.worker.watch import Allowances
 
@@ -18,7 +18,7 @@ class Supervisor:
         self._site, self._report = site, report
         self._allowances = Allowances(site.settings)
         self._parents = Parents(site, self._allowances)
-        self.triggers = TriggerHosts(site, self._allowances, partial(self._parents.for_file, ""), report)
+        self.triggers = TriggerHosts(site, self._allowances, self.with_root, report)
 
     def start(self, job: Job) -> None:
         if isinstance(job, TriggerJob):
@@ -33,6 +33,13 @@ class Supervisor:
             self._parents.for_attempt(job, watch.start)
         else:
             self._parents.for_file(job.fileloc, watch.start)
+
+    def refuse(self, job: AttemptJob, reason: str) -> None:
+        watch = self.attempts[job.id] = AttemptWatch(self._site, self._allowances, job, self._ended)
+        watch.stop(Stop(job.id, reason, None))
+
+    def with_root(self, use: Callable[[Process], None]) -> None:
+        self._parents.for_file("", lambda root, _: use(root))
 
     def stop(self, stop: Stop) -> None:
         if watch := self.attempts.get(stop.id):

@@ -29,7 +29,7 @@ class TriggerHosts:
         self,
         site: Site,
         allowances: Allowances,
-        parent: Callable[[Callable[[Process, set[str]], None]], None],
+        parent: Callable[[Callable[[Process], None]], None],
         report: Callable[[Fired], None],
     ) -> None:
         self.site, self.allowances, self._with_parent, self.report = site, allowances, parent, report
@@ -47,7 +47,7 @@ class TriggerHosts:
         classpath = job.trigger.classpath
         if classpath not in self.hosts:
             self.hosts[classpath] = host = _Host(self, classpath)
-            self._with_parent(lambda parent, _: host.begin(parent.fork(), RunTriggers()))
+            self._with_parent(lambda parent: host.begin(parent.fork(), RunTriggers()))
         self.hosts[classpath].add(job, crashes)
 
     def stop(self, stop: Stop) -> None:

@@ -93,6 +93,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "slipstream_member",
+        sa.Column("id", sa.String(length=40), nullable=False),
+        sa.Column("holder", sa.String(length=40), nullable=False),
+        sa.Column("host", sa.String(length=250), nullable=False),
+        sa.Column("pid", sa.Integer(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
+        sa.Column("queues", sa.Text(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=False),
+        sa.Column("beat", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "slipstream_offer",
+        sa.Column("id", sa.String(length=64), nullable=False),
+        sa.Column("queue", sa.String(length=250), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("slipstream_offer_by_queue", "slipstream_offer", ["queue", "id"])
+    op.create_table(
         "slipstream_pool",
         sa.Column("name", sa.String(length=250), nullable=False),
         sa.Column("slots", WHOLE, nullable=False),
@@ -257,6 +277,18 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "slipstream_log_chunk",
+        sa.Column("id", WHOLE, nullable=False),
+        sa.Column("run", WHOLE, nullable=False),
+        sa.Column("attempt_id", sa.String(length=40), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("data", sa.LargeBinary(length=2097152), nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("slipstream_log_chunk_by_attempt", "slipstream_log_chunk", ["attempt_id", "id"])
+    op.create_index("slipstream_log_chunk_by_run", "slipstream_log_chunk", ["run"])
     op.create_table(
         "slipstream_task",
         sa.Column("run", WHOLE, nullable=False),
