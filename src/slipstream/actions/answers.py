@@ -51,6 +51,10 @@ class Answers:
             case ask.GetConnection(conn_id):
                 sealed = self._get("connection", conn_id)
                 return sealed and secret_actions.open_connection(site, sealed)
+            case ask.Seal(secret):
+                return site.cipher.seal_repeatably(secret)
+            case ask.Unseal(token):
+                return site.cipher.open(token, "A secret in an XCom")
             case ask.SetVariable(key, value, description):
                 self._written.add(("variable", key))
                 with self._writing() as tx:

@@ -41,9 +41,10 @@ def edit_connection(site: Site, conn_id: str, changes: Mapping[str, Any]) -> Con
     new = msgspec.structs.replace(old, **changes)
     if new.password == HIDDEN:
         new.password = old.password
+    shown = Sensitivity(site.settings).hide_in_connection(old)
+    new.host = _restore(new.host, old.host, shown.host)
     if new.extra and old.extra:
-        shown = Sensitivity(site.settings).hide_in_connection(old).extra
-        new.extra = _restore_text(new.extra, old.extra, shown or "")
+        new.extra = _restore_text(new.extra, old.extra, shown.extra or "")
     secrets.set_connections(site, [new], "overwrite")
     return new
 
@@ -59,10 +60,11 @@ def _restore_text(edited: str, old: str, shown: str) -> str:
     if shown in (old, HIDDEN) or HIDDEN not in edited:
         return edited
     try:
-        value = json.loads(edited)
+        value, before = json.loads(edited), json.loads(old)
     except (ValueError, RecursionError) as error:
+        _refuse_hidden(edited)
         raise UserError(f"The text must stay JSON for {HIDDEN} to stand for a stored secret: {error}.") from None
-    return json.dumps(_restore(value, json.loads(old), json.loads(shown)), indent=2, ensure_ascii=False)
+    return json.dumps(_restore(value, before, json.loads(shown)), indent=2, ensure_ascii=False)
 
 
 def _restore(edited: Any, old: Any, shown: Any) -> Any:
@@ -73,6 +75,11 @@ def _restore(edited: Any, old: Any, shown: Any) -> Any:
     if isinstance(edited, list) and isinstance(shown, list):
         # Items are matched by content, since after an edit a position could give one item another's secret.
         return [old[shown.index(item)] if shown.count(item) == 1 else _restore(item, None, None) for item in edited]
-    if f'"{HIDDEN}"' in json.dumps(edited):
-        raise UserError(f"A {HIDDEN} has moved, so it is not clear which secret it stands for. Type the secret again.")
+    _refuse_hidden(edited)
     return edited
+
+
+def _refuse_hidden(edited: Any) -> None:
+    """In the place of a whole value, or of a URL's password."""
+    if any(mark in json.dumps(edited) for mark in (f'"{HIDDEN}"', f":{HIDDEN}@")):
+        raise UserError(f"A {HIDDEN} has moved, so it is not clear which secret it stands for. Type the secret again.")

@@ -1,6 +1,7 @@
 """One stored DAG, loaded into this process to be tried out. What it prints has its secrets hidden."""
 
 import io
+import os
 import pdb
 import re
 import sys
@@ -33,6 +34,7 @@ class Workbench:
         self._port = LocalPort()
         _facade.install()
         port.install(self._port)
+        self._port.masker.add(port.sensitivity().in_environment(os.environ))
         sys.stdout, sys.stderr = _masked(sys.stdout, self._port.masker), _masked(sys.stderr, self._port.masker)
         log_to_stdout(self._port.settings)
         extend_import_path(self._port.settings)

@@ -142,6 +142,16 @@ class Mask(Request[None]):
     secrets: list[str]
 
 
+class Seal(Request[str | None]):
+    """Encrypt a secret. None: there is no installation, so nothing will be stored either."""
+
+    secret: str
+
+
+class Unseal(Request[str]):
+    token: str
+
+
 class WhyStopped(Request[Stop | None]):
     pass
 
@@ -163,5 +173,7 @@ AnyRequest = (
     | GetTasks
     | GetPreviousRun
     | Mask
+    | Seal
+    | Unseal
     | WhyStopped
 )

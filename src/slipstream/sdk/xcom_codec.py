@@ -15,12 +15,14 @@ from zoneinfo import ZoneInfo
 
 import pendulum
 
+from slipstream.model.masking import JOINED, SEALED, TYPE_KEY
 from slipstream.model.sizes import MAX_XCOM_BYTES, check_size
 from slipstream.sdk import port, timezone, xcom_objects
 from slipstream.sdk.exceptions import AirflowException
 from slipstream.sdk.helpers import import_string
+from slipstream.sdk.sealing import seal_secrets, unseal
 
-_TYPE = "__type__"
+_TYPE = TYPE_KEY
 _PLAIN = (str, int, float, type(None))
 _FROM_BACKEND = json.dumps({_TYPE: "backend"}).removesuffix("}")
 _DEFAULT_BACKENDS = ("airflow.models.", "airflow.sdk.")
@@ -38,7 +40,7 @@ def encode(value: Any, key: str, ti: Any = None) -> str:
     except _NoJsonFormError as error:
         raise TypeError(f"The XCom {key!r} cannot be stored: {error}") from None
     check_size(f"The XCom {key!r}", len(text), MAX_XCOM_BYTES)
-    return text
+    return seal_secrets(text)
 
 
 def decode(text: str) -> Any:
@@ -162,6 +164,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "timezone": lambda value: ZoneInfo(value[0]) if value[1] else timezone.parse_timezone(value[0]),
     "pickle": _unpickle,
     **xcom_objects.READERS,
+    JOINED: "".join,
+    SEALED: unseal,
 }
 
 
