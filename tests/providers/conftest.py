@@ -4,11 +4,8 @@ import getpass
 import json
 import os
 import shutil
-import signal
-import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import contextmanager
 from email import message_from_string, policy
@@ -16,15 +13,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from slipstream.store import dags
 
+from servers import LOOPBACK, PostgreSQL, accepts, free_port, need
 from support import eventually
 
 HERE = Path(__file__).parent
 PROVIDERS_PYTHON = HERE.parents[1] / ".venv/providers/bin/python"
-LOOPBACK = "127.0.0.1"
 # So that no library looks for credentials, or reports home, over the network.
 OFFLINE = {
     "DO_NOT_TRACK": "1",
@@ -37,24 +35,8 @@ OFFLINE = {
 }
 
 
-def need(found, what):
-    if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"This test needs {what}.")
-    return found
-
-
-def free_port():
-    with socket.create_server((LOOPBACK, 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def accepts(port):
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
-
-
 @contextmanager
-def serving(command, log, ready, stop=signal.SIGTERM, **options):
+def serving(command, log, ready, **options):
     with log.open("wb") as output:
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, **options)
     try:
@@ -62,7 +44,7 @@ def serving(command, log, ready, stop=signal.SIGTERM, **options):
         assert process.poll() is None, log.read_text()
         yield
     finally:
-        process.send_signal(stop)
+        process.terminate()
         process.wait()
 
 
@@ -99,42 +81,22 @@ def succeed():
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    candidates = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
-    programs = Path(need(next(filter(None, candidates), None), "the package postgresql")).resolve().parent
-    account = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root
-    port, password = free_port(), "pg/pass:9f3a"
-    with tempfile.TemporaryDirectory(prefix="slipstream-postgres-") as name:
-        folder = Path(name)
-        (folder / "password").write_text(password)
-        if account:
-            shutil.chown(folder, account["user"])
-        data = ["-D", folder / "data"]
-        create = [programs / "initdb", *data, "-N", "-U", "etl", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale"]
-        subprocess.run([*create, "--pwfile", folder / "password"], check=True, capture_output=True, cwd=name, **account)
-        address = ["-h", LOOPBACK, "-p", str(port)]
-
-        def query(sql, database="postgres"):
-            command = [programs / "psql", *address, "-X", "-At", "-U", "etl", "-d", database, "-c", sql]
-            environment = os.environ | {"PGPASSWORD": password, "PGCLIENTENCODING": "UTF8"}
-            return subprocess.check_output(command, env=environment, encoding="utf-8").splitlines()
-
-        def ready():
-            return subprocess.call([programs / "pg_isready", "-q", *address]) == 0
-
-        command = [programs / "postgres", *data, *address, "-F", "-k", folder]
-        with serving(command, folder / "log", ready, signal.SIGINT, cwd=name, **account):
-            yield SimpleNamespace(port=port, password=password, query=query)
+    with PostgreSQL() as server:
+        yield server
 
 
 @pytest.fixture
 def postgres(site, postgres_server):
-    """An empty database, as the Connection postgres_default. Gives a function that queries it with psql."""
-    database = f"test_{os.urandom(4).hex()}"
-    postgres_server.query(f"create database {database}")
-    fields = {"conn_type": "postgres", "host": LOOPBACK, "port": postgres_server.port, "schema": database}
-    fields |= {"login": "etl", "password": postgres_server.password}
-    site.cli("connections", "add", "postgres_default", "--conn-json", json.dumps(fields))
-    return lambda sql: postgres_server.query(sql, database)
+    """An empty database, as the Connection postgres_default. Gives a function that runs SQL in it."""
+    url = postgres_server.new_database()
+    site.cli("connections", "add", "postgres_default", "--conn-uri", url)
+
+    def query(sql):
+        with psycopg.connect(url) as database:
+            cursor = database.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    return query
 
 
 @pytest.fixture(scope="session")

@@ -56,10 +56,10 @@ def test_extract_transform_load(site, postgres, postgres_server, succeed):
         """,
     )
     run = succeed(site, "etl", logical_date=DAY)
-    assert postgres("select * from report order by cents") == ["O'Brien; drop table orders|425", "Zoë|1050"]
+    assert postgres("select * from report order by cents") == [("O'Brien; drop table orders", 425), ("Zoë", 1050)]
     assert site.result(run, "describe") == ["4.2 on 05 Mar", "10.5 on 05 Mar"]
     assert "***@127.0.0.1" in site.log(run, "load")
-    assert "9f3a" not in site.log(run, "load")
+    assert postgres_server.password not in site.log(run, "load")
 
 
 def test_postgres_operator_arguments(site, postgres, succeed):
@@ -82,7 +82,7 @@ def test_postgres_operator_arguments(site, postgres, succeed):
         """,
     )
     run = succeed(site, "arguments", failing=["rolled_back", "kept", "elsewhere"])
-    assert postgres("select tablename from pg_tables where schemaname = 'public'") == ["kept"]
+    assert postgres("select tablename from pg_tables where schemaname = 'public'") == [("kept",)]
     assert "postgres" in str(site.result(run, "database"))
     assert "'nightly -c work_mem=9MB', '4MB'" in str(site.result(run, "settings"))
     assert "`absent` isn't defined" in site.log(run, "elsewhere")
