@@ -84,4 +84,58 @@ _DATABASE: dict[str, tuple[Source, ...]] = {
     "sdk.execution_time.task_runner": (Source(".taskinstance", "RuntimeTaskInstance=TaskInstance"),),
 }
 
-TABLES = (_STANDARD, _PLUGINS, _DATABASE)
+_OTHER_PYTHON = Source(
+    ".operators.virtualenv",
+    "PythonVirtualenvOperator BranchPythonVirtualenvOperator ExternalPythonOperator BranchExternalPythonOperator",
+)
+
+_VIRTUALENVS: dict[str, tuple[Source, ...]] = {
+    "operators operators.python operators.python_operator std.operators.python": (
+        *(_OTHER_PYTHON, Source(".virtualenvs", "is_venv_installed _SERIALIZERS=SERIALIZERS")),
+    ),
+    "utils.python_virtualenv std.utils.python_virtualenv": (
+        Source(".virtualenvs", "prepare_virtualenv write_python_script"),
+    ),
+    "hooks.package_index std.hooks.package_index": (Source(".virtualenvs", "PackageIndexHook"),),
+    **{
+        f"decorators decorators.{module} std.decorators.{module}": (Source(".operators.virtualenv", f"{name}_task"),)
+        for name in ("virtualenv", "external_python", "branch_virtualenv", "branch_external_python")
+        for module in ["python_virtualenv" if name == "virtualenv" else name]
+    },
+}
+
+
+def _utilities(names: str) -> tuple[Source]:
+    return (Source(".utilities", names),)
+
+
+_RENDERING = _utilities("render_template render_template_to_string render_template_as_native")
+
+_LESSER: dict[str, tuple[Source, ...]] = {
+    "sdk sdk.io sdk.io.path io.path": (Source(".object_storage", "ObjectStoragePath"),),
+    "sdk.io sdk.io.fs sdk.io.store io io.store": (Source(".object_storage", "get_fs attach"),),
+    "sdk": (Source(".xcom", "BaseXCom"), Source(".taskinstance", "TaskInstance")),
+    "sdk.macros": (Source(".macros"),),
+    "lineage.entities": (Source(".lineage", "File User Tag Column Table"),),
+    "operators.python": (Source(".decorators", "task"),),
+    "decorators.task_group sdk.definitions.decorators.task_group": (Source(".decorators", "task_group"),),
+    "models.taskinstance sdk.execution_time.context": (Source(".context", "set_current_context"),),
+    "utils.task_group sdk.definitions.taskgroup": (Source(".task_group", "MappedTaskGroup=TaskGroup"),),
+    "utils.operator_helpers": (Source(".decorator_base", "KeywordParameters"),),
+    "utils.code_utils": _utilities("get_python_source"),
+    "utils.compression": _utilities("uncompress_file"),
+    "utils.context": _utilities("context_copy_partial AirflowContextDeprecationWarning"),
+    "utils.file": _utilities("mkdirs list_py_file_paths"),
+    "utils.helpers": (*_RENDERING, *_utilities("parse_template_string")),
+    "sdk.definitions.context": _RENDERING,
+    "utils.log.logging_mixin": _utilities("remove_escape_codes"),
+    "utils.net": (*_utilities("get_hostname get_host_ip_address"), Source("socket", "getfqdn")),
+    "utils.operator_resources sdk.definitions.operator_resources": _utilities("Resources"),
+    "utils.platform": _utilities("is_tty"),
+    "utils.singleton": _utilities("Singleton"),
+    "utils.strings": _utilities("get_random_string"),
+    "utils.timezone sdk.timezone": (*_utilities("td_format"), Source("pendulum.tz", "local_timezone")),
+    "configuration": _utilities("expand_env_var"),
+}
+
+TABLES = (_STANDARD, _PLUGINS, _DATABASE, _VIRTUALENVS, _LESSER)

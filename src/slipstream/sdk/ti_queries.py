@@ -21,7 +21,7 @@ class TaskInstanceQueries(metaclass=Queryable):
     @property
     def given_state(self) -> TaskState | None:
         """Its state, unless DAG code has assigned another: which is what `session.merge` then stores."""
-        return vars(self).get("_settled", self.record.state)  # type: ignore[no-any-return]
+        return vars(self).get("_settled", self.record.state)
 
     def settle(self, state: TaskState | None) -> None:
         self.state = self._settled = state
