@@ -43,7 +43,7 @@ def history(tmp_path_factory):
     for day in DAYS:
         made.run("etl", logical_date=day, run_id=f"day{day.day}", conf={"n": day.day})
     made.close()
-    return made.site.db.path
+    return made.site.db.name
 
 
 @pytest.fixture
@@ -297,7 +297,7 @@ def test_in_real_tasks(home):
         with DAG("asks", **MANUAL):
             PythonOperator(task_id="light", python_callable=lambda: "sqlalchemy" in sys.modules)
             PythonOperator(task_id="stale", python_callable=write_too_late)
-            first = PythonOperator(task_id="first", python_callable=skip_next)
+            first = PythonOperator(task_id="first", python_callable=skip_next, on_success_callback=store_own_state)
             first >> EmptyOperator(task_id="skipped")
         """,
     )

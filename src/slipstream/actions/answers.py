@@ -57,14 +57,14 @@ class Answers:
                 return site.cipher.open(token, "A secret in an XCom")
             case ask.SetVariable(key, value, description):
                 self._written.add(("variable", key))
-                with self._writing() as tx:
+                with self.writing() as tx:
                     secret_actions.write_variable(site, tx, VariableRecord(key, value, description))
             case ask.DeleteVariable(key):
                 self._written.add(("variable", key))
-                with self._writing() as tx:
+                with self.writing() as tx:
                     return secret_actions.write_deletion(tx, "variable", key)
             case ask.PushXCom(run, task_id, key, value, map_index):
-                with self._writing() as tx:
+                with self.writing() as tx:
                     xcoms.put(tx, {(run, task_id, map_index): {key: value}}, utcnow())
             case ask.PullXComs(dag_id, run_id):
                 with site.db.read() as tx:
@@ -76,7 +76,7 @@ class Answers:
                 with site.db.read() as tx:
                     return mapped_item(tx, request)
             case ask.TriggerRun():
-                with self._writing() as tx:
+                with self.writing() as tx:
                     return write_trigger(tx, request, utcnow())
             case ask.FindRuns():
                 with site.db.read() as tx:
@@ -103,7 +103,7 @@ class Answers:
         return sealed
 
     @contextmanager
-    def _writing(self) -> Iterator[Connection]:
+    def writing(self) -> Iterator[Connection]:
         job = self._attempt
         actor = f"task {job.run.dag_id}.{job.task.task_id}" if job else "a DAG file"
         with audit.acting_as(actor), self._site.action() as tx:

@@ -40,7 +40,6 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "base_log_folder": "{home}/slipstream-logs",
     },
     "celery": {"broker_url": "redis://localhost:6379/0", "worker_concurrency": "16"},
-    "logging": {"logging_level": "INFO", "base_log_folder": "{home}/slipstream-logs"},
     "standard": {"venv_install_method": "auto"},
     "sensors": {"default_timeout": "604800"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},

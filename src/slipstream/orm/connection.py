@@ -8,6 +8,7 @@ At the commit the written rows become actions.
 import sqlite3
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import BinaryExpression, ClauseElement, DateTime, Engine, NullPool, create_engine, event
@@ -78,7 +79,7 @@ def engine() -> Engine:
 
 
 def _connect() -> sqlite3.Connection:
-    address = f"{site().db.path.as_uri()}?mode=ro"
+    address = f"{Path(site().db.name).as_uri()}?mode=ro"
     connection = sqlite3.connect(address, uri=True, timeout=30, factory=_Connection, check_same_thread=False)
     functions.register(connection, site())
     connection.executescript(_set_up())

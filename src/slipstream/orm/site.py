@@ -34,7 +34,7 @@ class TaskSite(Site):
             yield self._open.tx
             return
         try:
-            with Answers(_plain(self.settings), _running_attempt())._writing() as self._open.tx:
+            with Answers(_plain(self.settings), _running_attempt()).writing() as self._open.tx:
                 yield self._open.tx
         finally:
             self._open.tx = None

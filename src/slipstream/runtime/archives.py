@@ -15,12 +15,12 @@ from slipstream.sdk import port
 
 def run_archive(fileloc: str, prefix: str) -> list[ModuleType]:
     """The archive comes first on the import path, for the packages that it brings along."""
+    sources = archived_sources(fileloc, safe_mode=port.settings().boolean("core", "dag_discovery_safe_mode"))
     if fileloc not in sys.path:
         sys.path.insert(0, fileloc)
     zipimport.zipimporter(fileloc).invalidate_caches()
     modules = []
-    safe_mode = port.settings().boolean("core", "dag_discovery_safe_mode")
-    for path, source in archived_sources(fileloc, safe_mode=safe_mode).items():
+    for path, source in sources.items():
         name = f"{prefix}_{Path(path).stem}"
         spec = importlib.util.spec_from_loader(name, None, origin=path)
         assert spec

@@ -119,7 +119,7 @@ def _execute(ti: TaskInstance, context: Context, limit: float | None, outcome: O
             call_each(task.on_execute_callback, context)
             result = task.execute(context=context) if _takes_keyword(task) else task.execute(context)
     if task.do_xcom_push and result is not None:
-        ti.unsaved_xcoms = outcome.xcoms = _result_xcoms(task, result)
+        ti.unsaved_xcoms = outcome.xcoms = _result_xcoms(ti, result)
         outcome.length = len(result) if isinstance(result, list | tuple | set | dict) else -1
     if task.feeds_mapping and task.mapped_length is None and outcome.length in (None, -1):
         gave = "nothing" if outcome.length is None else f"a value of type {type(result).__name__}"
@@ -156,15 +156,15 @@ def _takes_keyword(task: BaseOperator) -> bool:
     return code is None or code.co_argcount < 2 or code.co_varnames[1] == "context"
 
 
-def _result_xcoms(task: BaseOperator, result: Any) -> dict[str, str]:
+def _result_xcoms(ti: TaskInstance, result: Any) -> dict[str, str]:
     values = {RETURN_KEY: result}
-    if task.multiple_outputs:
+    if ti.task.multiple_outputs:
         if not isinstance(result, Mapping) or not all(isinstance(key, str) for key in result):
             raise AirflowException("With multiple_outputs, a task must return a dict whose keys are strings.")
         values = {**result, **values}
     for key in values:
         check_name("key of an XCom", key)
-    return {key: xcom_codec.encode(value, key) for key, value in values.items()}
+    return {key: xcom_codec.encode(value, key, ti) for key, value in values.items()}
 
 
 def _record_error(outcome: Outcome, error: BaseException) -> None:
@@ -184,7 +184,7 @@ def _follow_up(
         state = TaskState.UP_FOR_RETRY
     if isinstance(error, AirflowTaskTerminated) and (stop := port.ask(WhyStopped())):
         state = stop.state
-    ti.state = state
+    ti.settle(state)
     callbacks = as_list(getattr(ti.task, _CALLBACKS[state])) if state in _CALLBACKS else []
     if mail.wants_mail(ti.task, state):
         callbacks.append(lambda context: mail.mail_about(ti, context, state))

@@ -82,7 +82,7 @@ async def _serve(link: Link) -> None:
 async def _wakenings(job: TriggerJob) -> AsyncIterator[Wakening]:
     trigger: BaseTrigger | None = None
     try:
-        kwargs = xcom_codec.decode(job.trigger.kwargs)
+        kwargs = xcom_codec.loads(job.trigger.kwargs)
         hide(list(port.sensitivity().in_value(kwargs)))
         trigger = import_string(job.trigger.classpath)(**kwargs)
         assert trigger
@@ -106,7 +106,7 @@ def _wakening(event: Any) -> Wakening:
     if isinstance(event, BaseTaskEndEvent):
         xcoms = {key: xcom_codec.encode(value, key) for key, value in (event.xcoms or {}).items()}
         return Wakening(ends_as=event.task_instance_state, xcoms=xcoms)
-    return Wakening(xcom_codec.encode(event.payload, "the trigger's event"))
+    return Wakening(xcom_codec.encode_plainly(event.payload, "The trigger's event"))
 
 
 async def _quietly(step: Any) -> None:

@@ -29,7 +29,7 @@ def trigger_spec(trigger: Any) -> TriggerSpec:
         raise AirflowException(
             f"The trigger {type(trigger).__name__} must be in a module that can be imported, not in a DAG file."
         )
-    return TriggerSpec(classpath, xcom_codec.encode(kwargs, "the trigger's arguments"))
+    return TriggerSpec(classpath, xcom_codec.encode_plainly(kwargs, "The trigger's argument list"))
 
 
 def record_wait(ti: TaskInstance, outcome: Outcome, request: TaskDeferred | AirflowRescheduleException) -> None:
@@ -41,7 +41,7 @@ def record_wait(ti: TaskInstance, outcome: Outcome, request: TaskDeferred | Airf
         return
     wait = _wait_for(request.trigger)
     wait.method = request.method_name
-    wait.kwargs = xcom_codec.encode(request.kwargs, "the deferral's kwargs") if request.kwargs else None
+    wait.kwargs = xcom_codec.encode_plainly(request.kwargs, "The deferral's kwargs") if request.kwargs else None
     now, started = utcnow(), ti.record.started_at
     limits: list[tuple[datetime | None, timedelta | None, str]] = [
         (now, request.timeout, "The trigger did not fire within its timeout."),
@@ -67,9 +67,9 @@ def resume(ti: TaskInstance, wait: Wait, context: Any, outcome: Outcome) -> Any:
         )
     if how.error:
         return ti.task.resume_execution("__fail__", {"error": how.error, "timed_out": how.timed_out}, context)
-    kwargs = xcom_codec.decode(wait.kwargs) if wait.kwargs else {}
+    kwargs = xcom_codec.loads(wait.kwargs) if wait.kwargs else {}
     return ti.task.resume_execution(
-        wait.method, {**kwargs, "event": how.event and xcom_codec.decode(how.event)}, context
+        wait.method, {**kwargs, "event": how.event and xcom_codec.loads(how.event)}, context
     )
 
 
@@ -78,7 +78,7 @@ def _wait_for(trigger: Any) -> Wait:
         return trigger
     if isinstance(trigger, DateTimeTrigger) and type(trigger).run is DateTimeTrigger.run:
         moment = timezone.plain_utc(trigger.moment)
-        arrived = Wakening(xcom_codec.encode(trigger.moment, "moment"))
+        arrived = Wakening(xcom_codec.dumps(trigger.moment))
         at_time = Wakening(ends_as=TaskState.SUCCESS) if trigger.end_from_trigger else arrived
         return Wait(moment.isoformat(timespec="seconds"), until=moment, at_time=at_time)
     return Wait(f"its trigger, {type(trigger).__name__}", trigger=trigger_spec(trigger))

@@ -14,6 +14,7 @@ from slipstream.model.records import RETURN_KEY
 from slipstream.model.settings import Settings
 from slipstream.model.states import TriggerRule
 from slipstream.sdk import port, scope, timezone
+from slipstream.sdk.dag_queries import OperatorQueries
 from slipstream.sdk.default_args import BaseOperatorMeta
 from slipstream.sdk.edges import DependencyMixin
 from slipstream.sdk.exceptions import (
@@ -54,7 +55,7 @@ class _SiteDefaults:
 _site_defaults = cache(_SiteDefaults)
 
 
-class BaseOperator(DependencyMixin, LoggingMixin, metaclass=BaseOperatorMeta):
+class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=BaseOperatorMeta):
     template_fields: Sequence[str] = ()
     template_ext: Sequence[str] = ()
     template_fields_renderers: dict[str, str] = {}

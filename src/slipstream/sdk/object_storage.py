@@ -17,7 +17,7 @@ _attached: dict[tuple[str, str | None], Any] = {}
 
 def get_fs(scheme: str, conn_id: str | None = None, storage_options: Mapping[str, Any] | None = None) -> Any:
     """A provider's file system takes its account from the Connection. Any other is fsspec's own."""
-    import fsspec
+    import fsspec  # type: ignore[import-untyped,unused-ignore]
 
     if scheme in _LOCAL:
         return fsspec.filesystem("file", **(storage_options or {}))
@@ -42,7 +42,9 @@ class _Stat(dict[str, Any]):
 
     @property
     def st_mtime(self) -> float:
-        when = next(self[key] for key in ("mtime", "LastModified", "last_modified", "updated", "created") if key in self)
+        when = next(
+            self[key] for key in ("mtime", "LastModified", "last_modified", "updated", "created") if key in self
+        )
         return float(when.timestamp() if hasattr(when, "timestamp") else when)
 
 
@@ -60,7 +62,12 @@ class ObjectStoragePath:
     name, stem, suffix, suffixes, parts = map(_of_name, ("name", "stem", "suffix", "suffixes", "parts"))
 
     def __init__(
-        self, first: Any = ".", *more: Any, protocol: str | None = None, conn_id: str | None = None, **storage_options: Any
+        self,
+        first: Any = ".",
+        *more: Any,
+        protocol: str | None = None,
+        conn_id: str | None = None,
+        **storage_options: Any,
     ) -> None:
         scheme, has_scheme, path = str(first).partition("://")
         if not has_scheme:
@@ -71,7 +78,9 @@ class ObjectStoragePath:
         self.protocol, self.conn_id = protocol or scheme, conn_id
         self.storage_options: dict[str, Any] = getattr(first, "storage_options", {}) | storage_options
         for part in map(str, more):
-            path = part if part.startswith("/") and self.protocol in _LOCAL else f"{path.rstrip('/')}/{part.lstrip('/')}"
+            path = (
+                part if part.startswith("/") and self.protocol in _LOCAL else f"{path.rstrip('/')}/{part.lstrip('/')}"
+            )
         self.path: str = path.rstrip("/") or path  # not normalised, since in a key `//` and `.` are ordinary characters
 
     # Its name

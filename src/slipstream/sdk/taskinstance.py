@@ -110,6 +110,8 @@ class TaskInstance(TaskInstanceQueries):
         return self.record.may_retry
 
     def current_state(self, session: Any = None) -> TaskState | None:
+        if not (self.dag_run.id or self.test_mode):
+            return self.stored_state()
         current = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
         return current.state if current else None
 
@@ -121,7 +123,7 @@ class TaskInstance(TaskInstanceQueries):
 
     def get_previous_ti(self, state: RunState | None = None, session: Any = None) -> "TaskInstance | None":
         run = self.get_previous_dagrun(state)
-        return run.get_task_instance(self.task_id) if run else None
+        return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
 
     previous_ti = property(get_previous_ti)
 
@@ -148,7 +150,7 @@ class TaskInstance(TaskInstanceQueries):
 
     def xcom_push(self, key: str, value: Any, execution_date: datetime | None = None, session: Any = None) -> None:
         check_name("key of an XCom", key := str(key))
-        port.ask(PushXCom(self.record.run, self.task_id, key, xcom_codec.encode(value, key), self.map_index))
+        port.ask(PushXCom(self.record.run, self.task_id, key, xcom_codec.encode(value, key, self), self.map_index))
 
     def xcom_pull(
         self,

@@ -34,13 +34,13 @@ class _NoJsonFormError(TypeError):
 
 def encode(value: Any, key: str, ti: Any = None) -> str:
     """Through the installation's XCom backend, if it has one. `ti` is whatever names the task, the run and the DAG."""
-    backend = custom_backend()
-    try:
-        text = _wrap(_call_backend(backend, value, key, ti)) if backend else dumps(value)
-    except _NoJsonFormError as error:
-        raise TypeError(f"The XCom {key!r} cannot be stored: {error}") from None
-    check_size(f"The XCom {key!r}", len(text), MAX_XCOM_BYTES)
-    return seal_secrets(text)
+    if backend := custom_backend():
+        return _checked(f"The XCom {key!r}", lambda: _wrap(_call_backend(backend, value, key, ti)))
+    return encode_plainly(value, f"The XCom {key!r}")
+
+
+def encode_plainly(value: Any, what: str) -> str:
+    return _checked(what, lambda: dumps(value))
 
 
 def decode(text: str) -> Any:
@@ -76,6 +76,15 @@ def custom_backend() -> Any:
     path = port.settings().text("core", "xcom_backend")
     # Generated airflow.cfg files spell out the default, under whichever path their version has for it.
     return None if not path or path.startswith(_DEFAULT_BACKENDS) else import_string(path)
+
+
+def _checked(what: str, make_text: Callable[[], str]) -> str:
+    try:
+        text = make_text()
+    except _NoJsonFormError as error:
+        raise TypeError(f"{what} cannot be stored: {error}") from None
+    check_size(what, len(text), MAX_XCOM_BYTES)
+    return seal_secrets(text)
 
 
 def _call_backend(backend: Any, value: Any, key: str, ti: Any) -> Any:

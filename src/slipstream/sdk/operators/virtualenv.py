@@ -108,7 +108,7 @@ class _OtherPythonOperator(PythonOperator):
                 modules[name] = "airflow.macros"
             elif name in ("ti", "task_instance") and name in named:
                 if named[name].default is inspect.Parameter.empty:
-                    raise AirflowException(f"`{name}` cannot leave the task's process. Pass what it needs in op_kwargs.")
+                    raise AirflowException(f"`{name}` cannot leave the task's process. Use op_kwargs instead.")
             elif name in named or name in ("params", "templates_dict") or isinstance(value, str | int | None):
                 kwargs[name] = value
         return {"args": self.op_args, "kwargs": kwargs, "dates": dates, "modules": modules}
@@ -147,8 +147,9 @@ class ExternalPythonOperator(_OtherPythonOperator):
 
 class PythonVirtualenvOperator(_OtherPythonOperator):
     template_fields: Sequence[str] = (
-        *PythonOperator.template_fields, "requirements", "index_urls", "index_urls_from_connection_ids", "venv_cache_path"
-    )  # fmt: skip
+        *PythonOperator.template_fields,
+        *("requirements", "index_urls", "index_urls_from_connection_ids", "venv_cache_path"),
+    )
     template_ext: Sequence[str] = (".txt",)
 
     def __init__(
@@ -233,7 +234,9 @@ def _plain_run(run: Any) -> SimpleNamespace:
 
 def _decorator(name: str, operator: type[_OtherPythonOperator]) -> Callable[..., Any]:
     members = {"custom_operator_name": f"@task.{name}", "get_python_source": DecoratedOperator.get_python_source}
-    return partial(task_decorator_factory, decorated_operator_class=type(f"_Decorated{operator.__name__}", (operator,), members))
+    return partial(
+        task_decorator_factory, decorated_operator_class=type(f"_Decorated{operator.__name__}", (operator,), members)
+    )
 
 
 virtualenv_task = _decorator("virtualenv", PythonVirtualenvOperator)
