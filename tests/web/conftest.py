@@ -66,11 +66,26 @@ def serve(home):
 
 
 @pytest.fixture(scope="module")
-def web(request, tmp_path_factory):
-    """One for all the tests of a module, with the DAGs in the module's DAGS."""
+def settings():
+    return {}
+
+
+@pytest.fixture(scope="session")
+def program():
+    def find(name, package):
+        found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+        return found or lacking(f"{name} is not on PATH: install the package {package}.")
+
+    return find
+
+
+@pytest.fixture(scope="module")
+def web(request, tmp_path_factory, settings):
+    """One for all the tests of a module, with the module's DAGS and `settings`."""
     home = Home(tmp_path_factory.mktemp("home"))
     try:
         home.write("dags.py", getattr(request.module, "DAGS", ""))
+        home.configure(**settings)
         made = Web(home)
         with made.clients:
             yield made
@@ -80,10 +95,10 @@ def web(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(program):
     from playwright.sync_api import expect, sync_playwright
 
-    chromium = shutil.which("chromium") or lacking("Chromium is not on PATH: install the package chromium.")
+    chromium = program("chromium", "chromium")
     expect.set_options(timeout=PATIENCE * 1000)
     with (
         sync_playwright() as playwright,

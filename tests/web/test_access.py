@@ -24,18 +24,20 @@ SITE_ROLES = ROLES[3:]
 # Who may call what, stated apart from the routes' own declarations. The first line that matches decides.
 API = r"/api/v\d"
 POLICY = [
-    (rf"\w+ (/login|/auth/token|/health|{API}/(health|monitor/health|version|openapi.json))$", [None, *ROLES]),
+    (rf"\w+ (/login.*|/auth/token|/health|{API}/(health|monitor/health|version|openapi.json))$", [None, *ROLES]),
     (rf"\w+ (/users|/audit|{API}/eventLogs)", ["Admin"]),
     (rf"GET ({API})?/(pools|pools/.name:path.|import-errors|importErrors.*)$", SITE_ROLES),
+    (rf"GET (/assets|/assets/events|{API}/(assets|datasets).*|.*/upstream\w+Events)$", SITE_ROLES),
+    (rf"\w+ ({API})?/(assets|datasets)", SITE_ROLES[1:]),
     (rf"\w+ ({API})?/(variables|connections|pools)", ["Op", "Admin"]),
-    (rf"\w+ (/|/runs|/jump|/pulse|/settings|/password|/logout|{API}/dags|{API}/dags/~/.*)$", ROLES),
+    (rf"\w+ (/|/runs|/approvals|/jump|/pulse|/settings|/password|/logout|{API}/dags|{API}/dags/~/.*)$", ROLES),
     (r"\w+ /dags/.*/delete$|DELETE .*/(.dag_id.|.dag_run_id.)$", SITE_ROLES[1:]),
-    (r"GET /dags/.*/(trigger|unpause|backfill|clear|mark)$", ["editors", *SITE_ROLES[1:]]),
+    (r"GET /dags/.*/(trigger|unpause|backfill|clear|mark|respond)$", ["editors", *SITE_ROLES[1:]]),
     (rf"GET ({API})?/(dags|dagSources|backfills)", ROLES[1:]),
     (rf"\w+ ({API})?/(dags|backfills)", ["editors", *SITE_ROLES[1:]]),
 ]
 VALUES = {"dag_id": "shared", "dag_run_id": "r", "task_id": "t", "map_index": "-1", "try_number": "1"}
-VALUES |= {"xcom_key": "return_value", "backfill_id": "1", "name": "absent", "import_error_id": "1"}
+VALUES |= {"xcom_key": "return_value", "backfill_id": "1", "name": "absent", "import_error_id": "1", "asset_id": "1"}
 
 
 @pytest.fixture(scope="module")

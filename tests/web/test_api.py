@@ -20,6 +20,12 @@ with DAG("daily", schedule="@daily", start_date=datetime(2024, 1, 1), catchup=Fa
     EmptyOperator(task_id="only")
 with DAG("failing", **MANUAL):
     EmptyOperator(task_id="fine") >> BashOperator(task_id="bad", bash_command="exit 1") >> EmptyOperator(task_id="next")
+from airflow.datasets import Dataset
+from airflow.providers.standard.operators.hitl import ApprovalOperator
+with DAG("consumer", schedule=[Dataset("s3://lake/orders")], start_date=datetime(2024, 1, 1), is_paused_upon_creation=False):
+    EmptyOperator(task_id="read")
+with DAG("release", **MANUAL):
+    ApprovalOperator(task_id="ask", subject="Ship it?")
 with DAG("paused", schedule=None):
     EmptyOperator(task_id="waits")
 with DAG("blocked", **MANUAL):

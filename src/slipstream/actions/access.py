@@ -12,13 +12,14 @@ class Right(Enum):
     EDIT = "pause, clear, mark or backfill this DAG"
     DELETE_RUN = "delete runs of this DAG"
     DELETE = "delete this DAG"
-    READ_SITE = "see pools and import errors"
+    READ_SITE = "see assets, pools and import errors"
+    ANNOUNCE = "record updates of assets"
     CONFIGURE = "manage Variables, Connections and pools"
     ADMINISTER = "manage users or read the audit log"
 
 
 _VIEWER = frozenset({Right.READ, Right.READ_SITE})
-_USER = _VIEWER | {Right.TRIGGER, Right.EDIT, Right.DELETE_RUN, Right.DELETE}
+_USER = _VIEWER | {Right.TRIGGER, Right.EDIT, Right.DELETE_RUN, Right.DELETE, Right.ANNOUNCE}
 _OP = _USER | {Right.CONFIGURE}
 
 ADMIN = "Admin"

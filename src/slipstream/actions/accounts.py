@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 FIRST_USER = "admin"
 MAX_PASSWORD_LENGTH = 1024
 _TOKEN_LIFETIME = timedelta(hours=24)
+_EXTERNAL_LIFETIME = timedelta(hours=12)  # the provider's word on who may come in is heard only at a login
+_EXTERNAL = "external:"  # leads the identity that stands in place of a password's hash
 
 
 def random_password() -> str:
@@ -62,15 +64,33 @@ def find_user(tx: Connection, username: str) -> User:
 
 
 def create_user(site: Site, user: User, password: str) -> None:
-    check_name("user name", user.username)
-    if ":" in user.username or user.username != user.username.strip():
-        raise UserError("A user name cannot hold a colon, or begin or end with a space.")
+    _check_username(user.username)
     user = replace(user, password_hash=_hash(password), roles=_checked_roles(user.roles))
     with site.db.write() as tx:
         if accounts.get(tx, user.username):
             raise ConflictError(f"The user {user.username!r} already exists.")
         accounts.put(tx, user)
         audit.record(tx, "create user", detail=f"{user.username}: {', '.join(user.roles)}")
+
+
+def admit_external_user(site: Site, user: User, identity: str) -> User:
+    """Store someone whom an identity provider vouches for. A name that is already another's is not taken over."""
+    _check_username(user.username)
+    user = replace(user, password_hash=_EXTERNAL + identity, roles=_checked_roles(user.roles))
+    with site.db.write() as tx, audit.acting_as(user.username):
+        known = accounts.get(tx, user.username)
+        if known and known.password_hash != user.password_hash:
+            raise ConflictError(f"The name {user.username!r} belongs to another user. Ask an administrator.")
+        accounts.put(tx, user)
+        if not known or known.roles != user.roles:
+            audit.record(
+                tx, "change user" if known else "create user", detail=f"{user.username}: {', '.join(user.roles)}"
+            )
+    return user
+
+
+def is_external(user: User) -> bool:
+    return user.password_hash.startswith(_EXTERNAL)
 
 
 def update_user(site: Site, username: str, roles: Iterable[str], **details: str) -> None:
@@ -99,9 +119,10 @@ def delete_user(site: Site, username: str) -> None:
 
 
 def password_matches(user: User | None, password: str) -> bool:
-    """It takes as long for a user who does not exist."""
+    """It takes as long for a user who does not exist, or has no password."""
     from argon2.exceptions import VerificationError
 
+    user = None if user and is_external(user) else user
     try:
         return _hasher().verify(user.password_hash if user else _decoy_hash(), password) and user is not None
     except VerificationError:
@@ -113,9 +134,10 @@ def session_lifetime(site: Site) -> timedelta:
 
 
 def open_session(site: Site, user: User, *, for_api: bool) -> str:
-    """Returns the token, for a user whose password has just been checked."""
+    """Returns the token, for a user whose password or identity has just been checked."""
     token, now = secrets.token_urlsafe(32), utcnow()
-    expires_at = now + (_TOKEN_LIFETIME if for_api else session_lifetime(site))
+    lifetime = _TOKEN_LIFETIME if for_api else session_lifetime(site)
+    expires_at = now + (min(lifetime, _EXTERNAL_LIFETIME) if is_external(user) else lifetime)
     with site.db.write() as tx, audit.acting_as(user.username):
         stored = find_user(tx, user.username)
         if stored.password_hash != user.password_hash:
@@ -141,6 +163,12 @@ def revoke_sessions(site: Site, username: str) -> None:
     with site.db.write() as tx:
         accounts.end_sessions_of(tx, find_user(tx, username).username)
         audit.record(tx, "end sessions", detail=username)
+
+
+def _check_username(username: str) -> None:
+    check_name("user name", username)
+    if ":" in username or username != username.strip():
+        raise UserError("A user name cannot hold a colon, or begin or end with a space.")
 
 
 def _checked_roles(roles: Iterable[str]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from slipstream.timetables.timetable import effective_schedule, timetable_for
 
 def missed_runs(dag: DagRecord, now: datetime, most: int) -> list[Interval]:
     """The runs that unpausing would make at once, oldest first."""
-    return list(islice(takewhile(lambda interval: interval.end <= now, upcoming(dag, now)), most))
+    return list(islice(takewhile(lambda interval: interval.due <= now, upcoming(dag, now)), most))
 
 
 def unpause_from_now(site: Site, dag_id: str, now: datetime | None = None) -> None:
@@ -45,4 +45,4 @@ def _last_missed(dag: DagRecord, now: datetime) -> Interval | None:
         case Cron() as cron if first:
             open_ended = Window(dag.spec.window.start)  # a DAG past its end_date has missed runs too
             return timetable_for(cron, dag.rules).following(dag.last_scheduled, open_ended, catchup=False, now=now)
-    return max(missed_runs(dag, now, MAX_BACKFILL_RUNS), key=attrgetter("end"), default=None)
+    return max(missed_runs(dag, now, MAX_BACKFILL_RUNS), key=attrgetter("due"), default=None)

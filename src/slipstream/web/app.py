@@ -16,9 +16,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from slipstream.actions.site import Site
 from slipstream.web import api, pages
-from slipstream.web.assets import STATIC_FOLDER, fingerprint
 from slipstream.web.call import Call, Shared
 from slipstream.web.routing import ROUTES
+from slipstream.web.static_files import STATIC_FOLDER, fingerprint
 
 _THREADS = 8  # more would only queue for the interpreter
 _HEADERS = {

@@ -24,6 +24,7 @@ from slipstream.model.sizes import MAX_COUNT
 from slipstream.store import dags, overview
 from slipstream.store.accounts import User
 from slipstream.web.gate import Gate
+from slipstream.web.oidc import configured_provider
 
 _MOST_CACHED_TASKS = 20_000
 
@@ -34,6 +35,7 @@ class Shared:
     def __init__(self, site: Site) -> None:
         self.site = site
         self.gate = Gate(site)
+        self.provider = configured_provider(site.settings)
         self.sensitivity = Sensitivity(site.settings)
         self.base_url = urlsplit(site.settings.text("webserver", "base_url"))
         self.prefix = self.base_url.path.rstrip("/")

@@ -9,14 +9,16 @@ from typing import Protocol
 
 from slipstream.actions import secrets
 from slipstream.actions.access import Right
+from slipstream.actions.approvals import Question, open_approval, open_questions
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.connection import ConnectionRecord
 from slipstream.model.dag import Cron
 from slipstream.model.dag_folder import archived_sources, is_archive
 from slipstream.model.errors import ConflictError, UserError
 from slipstream.model.masking import HIDDEN
-from slipstream.model.records import DagRecord, Interval, VariableRecord
+from slipstream.model.records import DagRecord, Interval, TaskRecord, VariableRecord
 from slipstream.model.states import DagStatus, TaskState
+from slipstream.model.waits import Approval
 from slipstream.store import dags, overview, pools
 from slipstream.store import secrets as stored_secrets
 from slipstream.timetables.ticks import PRESETS
@@ -49,7 +51,7 @@ def next_run(dag: DagRecord, now: datetime) -> Interval | None:
     inputs = (spec.schedule, spec.window, spec.catchup, dag.rules, dag.last_scheduled)
     known_inputs, coming = _next_runs.get(dag.dag_id, (None, None))
     follows_clock = not (dag.rules.catchup(spec) and spec.window.start)
-    if known_inputs != inputs or coming is None or (follows_clock and coming.end <= now):
+    if known_inputs != inputs or coming is None or (follows_clock and coming.due <= now):
         coming = next(upcoming(dag, now), None)
         _next_runs[dag.dag_id] = inputs, coming
     return coming
@@ -125,3 +127,16 @@ def shown_connection(call: Call, conn_id: str) -> ConnectionRecord:
 def refuse_existing_pool(call: Call, name: str) -> None:
     if any(pool.name == name for pool in pools.every(call.tx)):
         raise ConflictError(f"The pool {name!r} already exists.")
+
+
+def visible_questions(call: Call, dag_id: str | None = None) -> list[Question]:
+    """The open approvals in DAGs that the user may see."""
+    questions = open_questions(call.tx, dag_id)
+    owners = overview.dags_named(call.tx, {question.run.dag_id for question in questions})
+    return [question for question in questions if call.may(Right.READ, owners[question.run.dag_id])]
+
+
+def awaited_approval(task: TaskRecord) -> Approval:
+    if approval := open_approval(task):
+        return approval
+    raise ConflictError(f"Task {task.task_id!r} is not waiting for an answer.")

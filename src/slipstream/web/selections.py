@@ -1,12 +1,22 @@
-"""Clearing and marking one instance of a mapped task."""
+"""What the pages and the REST API add to clearing and marking."""
 
 from dataclasses import replace
-from typing import Any
 
-from slipstream.actions.rerun import Selection
+from slipstream.actions import rerun
+from slipstream.actions.access import Right
+from slipstream.actions.rerun import Selection, Touched
+from slipstream.model.records import UNMAPPED
+from slipstream.web.call import Call
 
 
 def at_index(selection: Selection, map_index: int) -> Selection:
-    """With -1, every instance."""
-    narrowing: dict[str, Any] = {"map_indexes": [map_index]} if map_index >= 0 else {}
-    return replace(selection, **narrowing)
+    """With no index, every instance."""
+    return selection if map_index == UNMAPPED else replace(selection, map_indexes=[map_index])
+
+
+def clear(call: Call, selection: Selection, *, preview: bool) -> list[Touched]:
+    """Clearing can reach other DAGs, through SubDAGs and ExternalTaskMarkers. The user needs the right to each."""
+    if not call.may(Right.EDIT):
+        for dag_id in {each.dag_id for each in rerun.clear(call.site, selection, preview=True)}:
+            call.require(Right.EDIT, dag_id)
+    return rerun.clear(call.site, selection, preview=preview)

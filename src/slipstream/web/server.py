@@ -97,6 +97,8 @@ def _serve_as_child(site: Site, listener: socket.socket, watched_end: int) -> No
         threading.Thread(target=end_with_parent, daemon=True).start()
         serve(site, listener)
         os._exit(0)
+    except UserError as error:
+        log.error("%s", error)
     except BaseException:
         log.exception("The web server failed.")
     os._exit(1)

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from markupsafe import Markup, escape
 
+from slipstream.model.assets import in_words
 from slipstream.model.dag import Cron, Every, Named
 from slipstream.model.records import DagRecord
 from slipstream.timetables.ticks import PRESETS, to_tzinfo
@@ -66,9 +67,16 @@ def reason(text: str | None) -> Markup:
 
 
 def schedule_in_words(dag: DagRecord) -> str:
+    if not dag.spec.assets:
+        return _times_in_words(dag)
+    on_assets = _("On updates of {assets}", assets=in_words(dag.spec.assets))
+    return on_assets if dag.spec.schedule == Named("never") else f"{_times_in_words(dag)} · {on_assets}"
+
+
+def _times_in_words(dag: DagRecord) -> str:
     match schedule := effective_schedule(dag.spec.schedule, dag.rules):
         case Cron():
-            words = _cron(PRESETS.get(schedule.expression.lower(), schedule.expression))
+            words = "; ".join(_cron(PRESETS.get(each.lower(), each)) for each in (schedule.expression, *schedule.also))
             zone = to_tzinfo(schedule.timezone)
             return words if str(zone) == str(viewer.current.get().zone) else f"{words} ({zone})"
         case Every(delta=float() | int() as seconds):

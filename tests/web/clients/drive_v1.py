@@ -72,3 +72,9 @@ pools.delete_pool("two")
 
 (error,) = apis.ImportErrorApi(client).get_import_errors().import_errors
 assert "no_such_module" in apis.ImportErrorApi(client).get_import_error(error.import_error_id).stack_trace
+
+datasets = apis.DatasetApi(client)
+dataset = datasets.get_dataset("s3://lake/orders")
+assert [each.uri for each in datasets.get_datasets(uri_pattern="lake").datasets] == [dataset.uri]
+datasets.create_dataset_event(models.CreateDatasetEvent(dataset_uri=dataset.uri, extra={"by": 2}))
+assert datasets.get_dataset_events(dataset_id=dataset.id, order_by="-timestamp").dataset_events[0].extra == {"by": 2}

@@ -86,3 +86,20 @@ pools.delete_pool("three")
 
 (error,) = airflow.ImportErrorApi(client).get_import_errors().import_errors
 assert "no_such_module" in error.stack_trace
+
+assets = airflow.AssetApi(client)
+(asset,) = assets.get_assets(dag_ids=["consumer"]).assets
+assert assets.get_asset(asset.id).scheduled_dags[0].dag_id == "consumer"
+event = assets.create_asset_event(airflow.CreateAssetEventsBody(asset_id=asset.id, extra={"by": 3}))
+while not (started := assets.get_asset_events(asset_id=asset.id).asset_events[-1].created_dagruns):
+    time.sleep(0.05)
+assert event.id in [each.id for each in runs.get_upstream_asset_events("consumer", started[0].run_id).asset_events]
+
+RUN = ("release", "r")
+runs.trigger_dag_run("release", airflow.TriggerDAGRunPostBody(dag_run_id="r", logical_date=None))
+while not instances.get_hitl_details("~", "~", response_received=False).hitl_details:
+    time.sleep(0.05)
+assert instances.get_hitl_detail(*RUN, "ask", -1).options == ["Approve", "Reject"]
+answer = airflow.UpdateHITLDetailPayload(chosen_options=["Approve"])
+assert instances.update_hitl_detail(*RUN, "ask", -1, answer).responded_by.name == "root"
+assert ended() == "success"

@@ -19,7 +19,7 @@ from slipstream.model.dates import default_zone, parse_date
 from slipstream.model.errors import UserError
 from slipstream.model.sizes import MAX_COUNT
 from slipstream.store.paging import Paging
-from slipstream.web.api.shaping import Listing, fields_of, is_list, read, shaped
+from slipstream.web.api.shaping import Called, Listing, fields_of, is_list, read, shaped
 from slipstream.web.call import Call
 from slipstream.web.routing import ROUTES, Failure, Open, Route, json_response, status_of, text_of
 
@@ -140,13 +140,14 @@ def like(pattern: str | None, text: str) -> bool:
     return any(fnmatchcase(text.lower(), f"*{each}*") for each in globs)
 
 
-def plural_of(hint: Any) -> str:
-    return str(get_args(hint)[0].plural) if get_origin(hint) is Listing else ""
+def plural_of(hint: Any, version: int) -> str:
+    plural = get_args(hint)[0].plural if get_origin(hint) is Listing else ""
+    return str(plural.in_version(version) if isinstance(plural, Called) else plural)
 
 
 def _handler(operation: Operation) -> Callable[[Call], Response]:
     hints = operation.hints
-    plural = next(filter(None, map(plural_of, (hints["return"], *get_args(hints["return"])))), "")
+    plural = "".join(plural_of(each, operation.version) for each in (hints["return"], *get_args(hints["return"])))
 
     def handle(call: Call) -> Response:
         arguments = {"query": _query_of(call, hints.get("query", Struct))}

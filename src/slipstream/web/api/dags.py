@@ -1,6 +1,7 @@
 """DAGs, their tasks, their source and import errors."""
 
 import zlib
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal
@@ -10,7 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 
 from slipstream.actions import dags as actions
 from slipstream.actions.access import Right
-from slipstream.model.dag import Cron, Every, Named, TaskSpec
+from slipstream.model.dag import Cron, Every, Named, ParamSpec, TaskSpec
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.records import DagRecord
 from slipstream.model.states import DagStatus, RunState
@@ -40,7 +41,7 @@ class Dag(Shape, kw_only=True):
     is_paused: bool
     is_active: V1[bool]
     is_stale: V2[bool]
-    is_subdag: V1[bool] = False
+    is_subdag: V1[bool]
     fileloc: str
     relative_fileloc: V2[str]
     file_token: str
@@ -103,6 +104,7 @@ class Task(Shape, kw_only=True):
     pool_slots: float
     priority_weight: float
     doc_md: str | None
+    is_mapped: bool
     extra_links: list[str] = []
 
 
@@ -182,7 +184,6 @@ def delete_dag(call: Call) -> None:
 def get_dag_details(call: Call) -> DagDetails:
     """Get a DAG with all its settings."""
     spec, basics = call.dag.spec, get_dag(call)
-    defaults = call.shared.sensitivity.hide({name: param.default for name, param in spec.params.items()})
     return DagDetails(
         **{name: getattr(basics, name) for name in Dag.__struct_fields__},
         catchup=call.dag.rules.catchup(spec),
@@ -193,10 +194,7 @@ def get_dag_details(call: Call) -> DagDetails:
         timeout_v1=_time_delta(spec.run_timeout),
         dag_run_timeout=timedelta(seconds=spec.run_timeout) if spec.run_timeout else None,
         doc_md=spec.doc_md,
-        params={
-            name: {"value": defaults[name], "description": param.description, "schema": param.schema}
-            for name, param in spec.params.items()
-        },
+        params=described_params(call, spec.params),
         is_paused_upon_creation=spec.paused_at_creation,
     )
 
@@ -243,6 +241,14 @@ def get_import_error(call: Call) -> FileError:
 
 def display_name(dag: DagRecord) -> str:
     return dag.spec.display_name or dag.dag_id
+
+
+def described_params(call: Call, params: Mapping[str, ParamSpec]) -> dict[str, Any]:
+    defaults = call.shared.sensitivity.hide({name: param.default for name, param in params.items()})
+    return {
+        name: {"value": defaults[name], "description": param.description, "schema": param.schema}
+        for name, param in params.items()
+    }
 
 
 def find_spec(call: Call, task_id: str) -> TaskSpec:
@@ -305,7 +311,7 @@ def _described(call: Call, dag_ids: list[str]) -> list[Dag]:
 def _dag(call: Call, dag: DagRecord, parsed_at: datetime | None, relative_path: str) -> Dag:
     spec, name, coming = dag.spec, display_name(dag), facts.next_run(dag, call.now)
     schedule = effective_schedule(spec.schedule, dag.rules)
-    text = None if schedule == Named("never") else schedule_text(schedule, dag.rules)
+    text = None if schedule == Named("never") and not spec.assets else schedule_text(schedule, dag.rules, spec.assets)
     interval = {"__type": "CronExpression", "value": text} if text else None
     if isinstance(schedule, Every) and not isinstance(schedule.delta, dict):
         interval = _time_delta(schedule.delta)
@@ -316,6 +322,7 @@ def _dag(call: Call, dag: DagRecord, parsed_at: datetime | None, relative_path: 
         is_paused=dag.paused,
         is_active=dag.status is not DagStatus.RETIRED,
         is_stale=dag.status is DagStatus.RETIRED,
+        is_subdag=bool(spec.parent_dag),
         fileloc=dag.fileloc,
         relative_fileloc=relative_path,
         file_token=dag.dag_id,
@@ -337,7 +344,7 @@ def _dag(call: Call, dag: DagRecord, parsed_at: datetime | None, relative_path: 
         next_dagrun_logical_date=coming.start if coming else None,
         next_dagrun_data_interval_start=coming.start if coming else None,
         next_dagrun_data_interval_end=coming.end if coming else None,
-        next_dagrun_run_after=coming.end if coming else None,
+        next_dagrun_run_after=coming.due if coming else None,
     )
 
 
@@ -360,6 +367,7 @@ def _task(dag: DagRecord, spec: TaskSpec) -> Task:
         pool=spec.pool,
         pool_slots=float(spec.pool_slots),
         priority_weight=float(spec.priority),
+        is_mapped=spec.length is not None,
         doc_md=dag.spec.task_docs.get(spec.task_id),
     )
 

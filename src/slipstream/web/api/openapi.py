@@ -91,7 +91,7 @@ class _Writer:
             return {"anyOf": [self._schema(each) for each in arguments if each not in (Response, msgspec.UnsetType)]}
         if origin is Listing:
             items = {"type": "array", "items": self._schema(arguments[0])}
-            return _object({plural_of(hint): items, "total_entries": {"type": "integer"}})
+            return _object({plural_of(hint, self._version): items, "total_entries": {"type": "integer"}})
         if origin is list:
             return {"type": "array", "items": self._schema(arguments[0])}
         if isinstance(hint, type) and issubclass(hint, Struct):

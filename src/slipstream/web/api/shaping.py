@@ -18,6 +18,9 @@ class Called:
     v1: str | None = ""
     v2: str | None = ""
 
+    def in_version(self, version: int) -> str | None:
+        return (self.v1, self.v2)[version - 1]
+
 
 V1 = Annotated[T, Called(v2=None)]
 V2 = Annotated[T, Called(v1=None)]
@@ -31,7 +34,7 @@ S = TypeVar("S", bound=Shape)
 
 
 class Listing(Struct, Generic[S]):
-    """A page of them. Its key is the `plural` of their class."""
+    """A page of them. Its key is the `plural` of their class: a name, or one for each version."""
 
     items: list[S]
     total: int
@@ -50,7 +53,7 @@ def fields_of(struct: type[Struct], version: int) -> list[Field]:
     for info in msgspec.structs.fields(struct):
         hint = hints[info.name]
         called = next((each for each in get_args(hint) if isinstance(each, Called)), Called())
-        if (name := (called.v1, called.v2)[version - 1]) is not None:
+        if (name := called.in_version(version)) is not None:
             found.append(Field(info.name, name or info.name, hint, info))
     return found
 

@@ -25,10 +25,10 @@ from slipstream.web.api.runs import RUN, Batch, DatedQuery, Run, dag_in_path, ge
 from slipstream.web.api.shaping import V1, V2, Called, Listing, Shape
 from slipstream.web.call import Call, whole_number
 from slipstream.web.routing import Open
-from slipstream.web.selections import at_index
+from slipstream.web.selections import at_index, clear
 
 TASK = f"{RUN}/taskInstances/{{task_id}}"
-_MAPPED = f"{TASK}/{{map_index:signed}}"
+MAPPED = f"{TASK}/{{map_index:signed}}"
 _NO_STATE = ("none", "no_status", "null")
 
 Marking = Literal["success", "failed", "skipped"]
@@ -67,7 +67,7 @@ class TaskInstance(Shape, kw_only=True):
     executor: None = None
     pid: None = None
     queued_when: None = None
-    rendered_map_index: None = None
+    rendered_map_index: str | None
     note: None = None
 
 
@@ -141,7 +141,7 @@ def list_instances(call: Call, query: TaskQuery) -> Listing[TaskInstance]:
         with call.site.db.draft() as tx:
             lookup.tasks_of(tx, lookup.find_run(tx, call.run.dag_id, call.run.run_id), store_new=True)
             found, total = history.search_tasks(tx, runs, wanted, query.paging)
-        return Listing(_described(call, found), total)
+        return Listing(described(call, found), total)
     return _listing(call, runs, wanted, query.paging)
 
 
@@ -158,35 +158,35 @@ def search_instances(call: Call, body: TaskBatch) -> Listing[TaskInstance]:
     return _listing(call, RunFilter(readable(call, body.dag_ids), body.dag_run_ids), wanted, body.paging)
 
 
-@endpoint("GET", _MAPPED, Right.READ)
+@endpoint("GET", MAPPED, Right.READ)
 @endpoint("GET", TASK, Right.READ)
 def get_instance(call: Call) -> TaskInstance:
     """Get a task instance, with its rendered fields."""
     task = find_instance(call)
-    instance = _described(call, [(call.run, task)])[0]
+    instance = described(call, [(call.run, task)])[0]
     for attempt in tasks.attempts_of(call.tx, task.run, task.task_id, task.map_index)[-1:]:
         instance.rendered_fields = dict(attempt.rendered or {})
     return instance
 
 
-@endpoint("GET", f"{_MAPPED}/tries", Right.READ)
+@endpoint("GET", f"{MAPPED}/tries", Right.READ)
 @endpoint("GET", f"{TASK}/tries", Right.READ)
 def list_tries(call: Call, query: Which) -> Listing[TaskInstance]:
     """List the tries of a task instance."""
     task = find_instance(call, query.map_index)
     attempts = tasks.attempts_of(call.tx, task.run, task.task_id, task.map_index)
-    return Listing(_described(call, [(call.run, _as_tried(task, each)) for each in attempts]), len(attempts))
+    return Listing(described(call, [(call.run, _as_tried(task, each)) for each in attempts]), len(attempts))
 
 
-@endpoint("GET", f"{_MAPPED}/tries/{{try_number}}", Right.READ)
+@endpoint("GET", f"{MAPPED}/tries/{{try_number}}", Right.READ)
 @endpoint("GET", f"{TASK}/tries/{{try_number}}", Right.READ)
 def get_try(call: Call, query: Which) -> TaskInstance:
     """Get one try of a task instance."""
     task = find_instance(call, query.map_index)
-    return _described(call, [(call.run, _as_tried(task, find_try(call, task)))])[0]
+    return described(call, [(call.run, _as_tried(task, find_try(call, task)))])[0]
 
 
-@endpoint("PATCH", _MAPPED, Right.EDIT, only=1)
+@endpoint("PATCH", MAPPED, Right.EDIT, only=1)
 @endpoint("PATCH", TASK, Right.EDIT, only=1)
 def mark_instance(call: Call, body: NewState) -> TaskInstance:
     """Set the state of a task instance."""
@@ -194,14 +194,14 @@ def mark_instance(call: Call, body: NewState) -> TaskInstance:
     return get_instance(call)
 
 
-@endpoint("PATCH", _MAPPED, Right.EDIT, only=2)
+@endpoint("PATCH", MAPPED, Right.EDIT, only=2)
 @endpoint("PATCH", TASK, Right.EDIT, only=2)
 def mark_instances(call: Call, query: Which, body: NewState) -> Listing[TaskInstance]:
     """Set the state of a task instance, and of those around it."""
     return _mark(call, query.map_index, body, preview=not query.allows("new_state"))
 
 
-@endpoint("PATCH", f"{_MAPPED}/dry_run", Right.EDIT, only=2)
+@endpoint("PATCH", f"{MAPPED}/dry_run", Right.EDIT, only=2)
 @endpoint("PATCH", f"{TASK}/dry_run", Right.EDIT, only=2)
 def preview_marking(call: Call, query: Which, body: NewState) -> Listing[TaskInstance]:
     """List what setting the state would touch."""
@@ -238,7 +238,7 @@ def clear_instances(call: Call, body: Clearing) -> Listing[TaskInstance]:
     touched = []
     for index, task_ids in by_index.items():
         selection = at_index(body.select(call.dag.dag_id, task_ids, body.dag_run_id, **limits), index)
-        touched += rerun.clear(call.site, selection, preview=body.dry_run)
+        touched += clear(call, selection, preview=body.dry_run)
     return _touched(call, touched)
 
 
@@ -246,7 +246,7 @@ def clear_instances(call: Call, body: Clearing) -> Listing[TaskInstance]:
 def clear_run(call: Call, body: RunClearing) -> Listing[TaskInstance] | Run:
     """Clear a run. A dry run, which is the default, lists the task instances that it would clear."""
     selection = Selection(call.run.dag_id, run_id=call.run.run_id, states=FAILED if body.only_failed else None)
-    touched = _touched(call, rerun.clear(call.site, selection, preview=body.dry_run))
+    touched = _touched(call, clear(call, selection, preview=body.dry_run))
     return touched if body.dry_run else get_run(call)
 
 
@@ -275,14 +275,12 @@ def _mark(call: Call, map_index: int, body: NewState, *, preview: bool) -> Listi
 def _touched(call: Call, touched: list[Touched]) -> Listing[TaskInstance]:
     """As they are now."""
     call.look_again()
-    found: dict[tuple[str, str, int], Pair] = {}
-    for run_id in {each.run_id for each in touched}:
-        run = lookup.find_run(call.tx, call.dag.dag_id, run_id)
-        found |= {
-            (run_id, task.task_id, task.map_index): (run, task) for task in lookup.tasks_of(call.tx, run).values()
-        }
-    keys = dict.fromkeys((each.run_id, each.task_id, each.map_index) for each in touched)
-    instances = _described(call, [found[key] for key in keys if key in found])
+    found: dict[tuple[str, str, str, int], Pair] = {}
+    for dag_id, run_id in {(each.dag_id, each.run_id) for each in touched}:
+        run = lookup.find_run(call.tx, dag_id, run_id)
+        found |= {(dag_id, run_id, *task.key): (run, task) for task in lookup.tasks_of(call.tx, run).values()}
+    keys = dict.fromkeys((each.dag_id, each.run_id, each.task_id, each.map_index) for each in touched)
+    instances = described(call, [found[key] for key in keys if key in found])
     return Listing(instances, len(instances))
 
 
@@ -300,10 +298,10 @@ def _as_tried(task: TaskRecord, attempt: AttemptRecord) -> TaskRecord:
 
 def _listing(call: Call, runs: RunFilter, wanted: TaskFilter, paging: Paging) -> Listing[TaskInstance]:
     found, total = history.search_tasks(call.tx, runs, wanted, paging)
-    return Listing(_described(call, found), total)
+    return Listing(described(call, found), total)
 
 
-def _described(call: Call, pairs: list[Pair]) -> list[TaskInstance]:
+def described(call: Call, pairs: list[Pair]) -> list[TaskInstance]:
     dags = overview.dags_named(call.tx, {run.dag_id for run, _ in pairs})
     return [
         TaskInstance(
@@ -331,6 +329,7 @@ def _described(call: Call, pairs: list[Pair]) -> list[TaskInstance]:
             operator=spec.operator,
             operator_name=spec.operator,
             rendered_fields={},
+            rendered_map_index=task.label,
         )
         for run, task in pairs
         for spec in [call.graph(run).tasks.get(task.task_id) or TaskSpec(task.task_id)]

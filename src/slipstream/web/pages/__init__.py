@@ -3,6 +3,8 @@
 from slipstream.web.pages import (  # noqa: F401
     account,
     admin,
+    approvals,
+    assets,
     charts,
     connections,
     dag,

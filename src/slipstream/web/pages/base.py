@@ -15,7 +15,7 @@ from slipstream import __version__
 from slipstream.actions.access import Right
 from slipstream.model.errors import UserError
 from slipstream.store.paging import Paging
-from slipstream.web import assets, facts, markup, viewer, wording
+from slipstream.web import facts, markup, static_files, viewer, wording
 from slipstream.web.call import Call, segment
 from slipstream.web.routing import ROUTES, Failure, Handler, Open, Route, json_response, status_of, text_of
 from slipstream.web.viewer import gettext as _
@@ -62,6 +62,13 @@ def parse_json(text: str, field: str) -> Any:
         raise FieldError(str(error), field) from None
 
 
+def parse_json_object(call: Call, field: str) -> dict[str, Any]:
+    value = parse_json(call.field(field).rstrip() or "{}", field)
+    if not isinstance(value, dict):
+        raise FieldError(_("This must be a JSON object, in braces."), field)
+    return value
+
+
 def pretty_json(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
@@ -81,6 +88,8 @@ def sections(call: Call) -> list[tuple[str, str, str, str]]:
     every = (
         ("", _("DAGs"), "queue-list", "d", None),
         ("runs", _("Runs"), "play-circle", "r", None),
+        ("assets", _("Assets"), "circle-stack", "s", Right.READ_SITE),
+        ("approvals", _("Approvals"), "hand-raised", "o", None),
         ("variables", _("Variables"), "variable", "v", Right.CONFIGURE),
         ("connections", _("Connections"), "link", "c", Right.CONFIGURE),
         ("pools", _("Pools"), "square-3-stack-3d", "p", Right.READ_SITE),
@@ -133,5 +142,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["segment"] = segment
     environment.globals.update({helper.__name__: helper for helper in helpers})
-    environment.globals.update(_=_, ngettext=viewer.ngettext, Right=Right, assets=assets, version=__version__)
+    environment.globals.update(
+        _=_, ngettext=viewer.ngettext, Right=Right, static_files=static_files, version=__version__
+    )
     return environment

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta
+from itertools import chain
 from statistics import median
 from typing import Any
 
@@ -31,10 +32,12 @@ def graph_values(call: Call, run: RunRecord | None, *, as_it_ran: bool) -> dict[
     graph = call.graph(run if run and as_it_ran else call.dag)
     opened = outline.open_groups(outline.outline(graph), call.query.getlist("toggle"))
     drawing, states = layout.draw(graph, opened), states_in(call, run) if run else {}
+    any_mapped = any(task.length for task in graph.tasks.values())
     return {
         "graph": graph,
         "drawing": drawing,
         "nodes": [(box, box.item, state_of(box.item, states)) for box in drawing.boxes if box.item],
+        "instances": Counter(chain(*overview.tasks_by_state(call.tx, run.id).values())) if run and any_mapped else {},
         "cut_short": len(drawing.arrows) == layout.MOST_EDGES,
         "toggle_url": toggle_url,
     }

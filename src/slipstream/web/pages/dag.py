@@ -91,6 +91,7 @@ def grid(call: Call) -> Response:
         longest=max(durations, default=0),
         rows=[GridRow(item, _cells(item, columns)) for item in items],
         opened=opened,
+        mapped={task.task_id for task in graph.tasks.values() if task.length},
         toggle_url=toggle_url,
         states=outline.STATES,
         pager=Pager(paging, total),
@@ -121,7 +122,7 @@ def details(call: Call) -> Response:
     return render_dag(
         call,
         "dag_details",
-        schedule=schedule_text(dag.spec.schedule, dag.rules),
+        schedule=schedule_text(dag.spec.schedule, dag.rules, dag.spec.assets),
         task_count=len(call.graph(dag).tasks),
         run_counts=overview.run_counts(call.tx, dag.dag_id),
         variables=[each.name for each in file.footprint.inputs if each.kind == "variable"] if file else [],

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from slipstream.model.dag import ParamSpec
 from slipstream.model.params import schema_violation
 from slipstream.web.call import Call
-from slipstream.web.pages.base import FieldError, parse_json, pretty_json
+from slipstream.web.pages.base import FieldError, parse_json, parse_json_object, pretty_json
 
 Kind = Literal["choice", "boolean", "number", "date", "text", "lines", "json"]
 
@@ -76,10 +76,7 @@ def fields_of(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> list[
 
 def conf_from(call: Call, fields: list[ParamField]) -> dict[str, Any]:
     """What the field for the whole conf holds wins over the params' own fields."""
-    conf = parse_json(call.field("conf").rstrip() or "{}", "conf")
-    if not isinstance(conf, dict):
-        raise FieldError('The conf must be a JSON object, such as {"key": "value"}.', "conf")
-    values = {}
+    conf, values = parse_json_object(call, "conf"), {}
     for field in (each for each in fields if each.name not in conf):
         text = call.field(field.input_name)
         if not text and field.kind != "boolean" and field.spec.default is None:

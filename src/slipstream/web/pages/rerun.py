@@ -7,10 +7,10 @@ from slipstream.actions.access import Right
 from slipstream.actions.rerun import Selection, Touched
 from slipstream.model.errors import UserError
 from slipstream.model.states import FAILED, RunState, TaskState
+from slipstream.web import selections
 from slipstream.web.call import Call
 from slipstream.web.pages import previews
 from slipstream.web.pages.base import action, done, page, render
-from slipstream.web.selections import at_index
 from slipstream.web.viewer import gettext as _
 from slipstream.web.viewer import ngettext
 
@@ -19,13 +19,15 @@ _RUN = "/dags/{dag_id}/runs/{dag_run_id}"
 
 @page(f"{_RUN}/clear", Right.EDIT)
 def clear_form(call: Call) -> Response:
-    return _form(call, None, rerun.clear(call.site, _selection(call), preview=True))
+    return _form(call, None, selections.clear(call, _selection(call), preview=True))
 
 
 @action(f"{_RUN}/clear", Right.EDIT)
 def clear(call: Call) -> Response:
-    previews.check_previewed(call, _digest(rerun.clear(call.site, _selection(call), preview=True)))
-    return done(ngettext("Cleared {n} task", "Cleared {n} tasks", len(rerun.clear(call.site, _selection(call)))))
+    previews.check_previewed(call, _digest(selections.clear(call, _selection(call), preview=True)))
+    return done(
+        ngettext("Cleared {n} task", "Cleared {n} tasks", len(selections.clear(call, _selection(call), preview=False)))
+    )
 
 
 @page(f"{_RUN}/mark", Right.EDIT)
@@ -48,7 +50,7 @@ def _form(call: Call, state: str | None, touched: list[Touched]) -> Response:
         state=state,
         touched=touched[: previews.MOST_SHOWN],
         total=len(touched),
-        run_count=len({each.run_id for each in touched}),
+        run_count=len({(each.dag_id, each.run_id) for each in touched}),
         previewed=_digest(touched),
     )
 
@@ -65,7 +67,7 @@ def _selection(call: Call) -> Selection:
         past=bool(call.field("past")),
         future=bool(call.field("future")),
     )
-    return at_index(selection, call.number("map_index", -1, -1))
+    return selections.at_index(selection, call.number("map_index", -1, -1))
 
 
 def _new_state(call: Call) -> str:
@@ -82,4 +84,4 @@ def _mark(call: Call, *, preview: bool) -> list[Touched]:
 
 
 def _digest(touched: list[Touched]) -> str:
-    return previews.digest((each.run_id, each.task_id, each.map_index) for each in touched)
+    return previews.digest((each.dag_id, each.run_id, each.task_id, each.map_index) for each in touched)

@@ -11,7 +11,7 @@ from slipstream.actions import history as actions
 from slipstream.actions.access import Right
 from slipstream.model.dates import parse_date
 from slipstream.model.records import RunRecord
-from slipstream.store import history, overview
+from slipstream.store import assets, history, overview
 from slipstream.store.history import RunFilter
 from slipstream.web import outline
 from slipstream.web.call import Call
@@ -53,7 +53,8 @@ def graph(call: Call) -> Response:
 
 @page("/dags/{dag_id}/runs/{dag_run_id}/details", Right.READ)
 def details(call: Call) -> Response:
-    return _render(call, "run_details", conf=call.shared.sensitivity.hide(json.loads(call.run.conf)))
+    causes = assets.of_run(call.tx, call.run.id) if call.may(Right.READ_SITE) else []
+    return _render(call, "run_details", conf=call.shared.sensitivity.hide(json.loads(call.run.conf)), causes=causes)
 
 
 @page("/dags/{dag_id}/runs/{dag_run_id}/delete", Right.DELETE_RUN)

@@ -9,6 +9,7 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 
 from slipstream.actions import lookup
 from slipstream.actions.access import Right
+from slipstream.actions.approvals import open_approval
 from slipstream.model.errors import NotFoundError
 from slipstream.model.jobs import log_path
 from slipstream.model.records import AttemptRecord, TaskRecord
@@ -20,13 +21,13 @@ from slipstream.web.call import Call
 from slipstream.web.pages.base import Pager, page, paging_of, pretty_json, render
 from slipstream.web.routing import json_response
 
-_TASK = "/dags/{dag_id}/runs/{dag_run_id}/tasks/{task_id}"
+TASK = "/dags/{dag_id}/runs/{dag_run_id}/tasks/{task_id}"
 _STRIP_LENGTH = 14
 _LONGEST_XCOM_SHOWN = MIB // 4
 _FARTHEST = 2**62
 
 
-@page(_TASK, Right.READ)
+@page(TASK, Right.READ)
 def log(call: Call) -> Response:
     instances = history.instances_of(call.tx, [call.run.id], call.path["task_id"])
     if "map_index" not in call.query and any(task.map_index >= 0 for task in instances):
@@ -34,24 +35,24 @@ def log(call: Call) -> Response:
     return _render(call, "task_log")
 
 
-@page(f"{_TASK}/fields", Right.READ)
+@page(f"{TASK}/fields", Right.READ)
 def rendered_fields(call: Call) -> Response:
     return _render(call, "task_fields")
 
 
-@page(f"{_TASK}/attempts", Right.READ)
+@page(f"{TASK}/attempts", Right.READ)
 def attempts(call: Call) -> Response:
     return _render(call, "task_attempts")
 
 
-@page(f"{_TASK}/details", Right.READ)
+@page(f"{TASK}/details", Right.READ)
 def details(call: Call) -> Response:
     return _render(call, "task_details", upstream=call.graph(call.run).upstream.get(call.path["task_id"], []))
 
 
-@page(f"{_TASK}/xcoms", Right.READ)
+@page(f"{TASK}/xcoms", Right.READ)
 def xcoms(call: Call) -> Response:
-    task, paging = _task(call), paging_of(call)
+    task, paging = task_of(call), paging_of(call)
     entries = history.xcom_entries(call.tx, task.run, task.task_id, task.map_index)
     shown = [
         (entry, _xcom_text(call, task, entry.key) if entry.size <= _LONGEST_XCOM_SHOWN else None)
@@ -60,14 +61,14 @@ def xcoms(call: Call) -> Response:
     return _render(call, "task_xcoms", xcoms=shown, pager=Pager(paging, len(entries)))
 
 
-@page(f"{_TASK}/xcom.json", Right.READ)
+@page(f"{TASK}/xcom.json", Right.READ)
 def download_xcom(call: Call) -> Response:
     headers = {"Content-Disposition": 'attachment; filename="xcom.json"'}
-    text = _xcom_text(call, _task(call), call.field("key"))
+    text = _xcom_text(call, task_of(call), call.field("key"))
     return Response(text.encode(errors="backslashreplace"), media_type="application/json", headers=headers)
 
 
-@page(f"{_TASK}/log/piece", Right.READ)
+@page(f"{TASK}/log/piece", Right.READ)
 def log_piece(call: Call) -> Response:
     attempt, path = _log(call)
     if "from" in call.query:
@@ -76,12 +77,12 @@ def log_piece(call: Call) -> Response:
     return json_response(logs.read_before(path, call.number("before", _FARTHEST, most=_FARTHEST)))
 
 
-@page(f"{_TASK}/log/search", Right.READ)
+@page(f"{TASK}/log/search", Right.READ)
 def search_log(call: Call) -> Response:
     return json_response(logs.search(_log(call)[1], call.field("q"), call.number("from", 0, most=_FARTHEST)))
 
 
-@page(f"{_TASK}/log/download", Right.READ)
+@page(f"{TASK}/log/download", Right.READ)
 def download_log(call: Call) -> Response:
     attempt, path = _log(call)
     if not path.exists():
@@ -93,7 +94,7 @@ def download_log(call: Call) -> Response:
     return StreamingResponse(logs.chunks(path), media_type="text/plain", headers=headers)  # it may still be growing
 
 
-def _task(call: Call) -> TaskRecord:
+def task_of(call: Call) -> TaskRecord:
     return lookup.find_task(call.tx, call.run, call.path["task_id"], call.number("map_index", -1, -1))
 
 
@@ -108,7 +109,7 @@ def _attempt(call: Call, task: TaskRecord) -> AttemptRecord:
 
 
 def _log(call: Call) -> tuple[AttemptRecord, Path]:
-    attempt = _attempt(call, _task(call))
+    attempt = _attempt(call, task_of(call))
     return attempt, log_path(call.site.log_folder, attempt.id)
 
 
@@ -134,7 +135,7 @@ def _mapped(call: Call, instances: list[TaskRecord]) -> Response:
 
 
 def _render(call: Call, template: str, **values: Any) -> Response:
-    task = _task(call)
+    task = task_of(call)
     tries = tasks.attempts_of(call.tx, task.run, task.task_id, task.map_index)
     marks = overview.recent_marks(call.tx, call.dag.dag_id, _STRIP_LENGTH)
     elsewhere = history.instances_of(call.tx, [mark.id for mark in marks], task.task_id)
@@ -147,6 +148,7 @@ def _render(call: Call, template: str, **values: Any) -> Response:
         task=task,
         spec=call.graph(call.run).tasks.get(task.task_id),
         why=task.reason if task.state in FINISHED else _reasons(call).get(task.map_index),
+        approval=open_approval(task),
         tries=tries,
         attempt=_attempt(call, task) if tries else None,
         strip=[(mark, state) for mark, state in strip if state],
