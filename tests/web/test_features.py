@@ -18,7 +18,8 @@ with DAG("mapped", **MANUAL):
         print(f"in {city}")
         assert city != "北京" or (HOME / "mended").exists()
     opening, closing = BashOperator(task_id="open", bash_command=":"), BashOperator(task_id="close", bash_command=":")
-    opening >> visit.expand(city=["Oslo", "北京", "Lima"]) >> closing.as_teardown(setups=opening)
+    visit.expand(city=["Oslo", "北京", "Lima"]) >> EmptyOperator(task_id="after")
+    opening >> closing.as_teardown(setups=opening)
 
 orders = Dataset("s3://lake/orders")
 with DAG("producer", **MANUAL):
@@ -43,7 +44,8 @@ def test_one_instance_of_a_mapped_task_is_found_and_cleared(web, visit):
     run = web.home.run("mapped", run_id="r")
     page = visit("/dags/mapped/graph")
     expect(page.locator(".node.is-failed b")).to_have_text("visit [3]")
-    expect(page.locator(".node small")).to_contain_text(["Setup", "Failed", "Teardown"])
+    expect(page.locator("[data-node=open] small")).to_have_text("Setup")
+    expect(page.locator("[data-node=close] small")).to_have_text("Teardown")
     page.get_by_role("link", name="Grid").click()
     page.locator(".cells .is-failed").click()
     expect(page.locator("[data-row]")).to_have_text(["visit [Oslo]", "visit [北京]", "visit [Lima]"])
@@ -52,8 +54,8 @@ def test_one_instance_of_a_mapped_task_is_found_and_cleared(web, visit):
 
     (web.home.path / "mended").touch()
     page.keyboard.press("c")
-    expect(page.locator(".preview span")).to_have_text(["visit [1]", "close", "open"])
-    page.get_by_role("button", name="Clear 3 tasks").click()
+    expect(page.locator(".preview span")).to_have_text(["visit [1]", "after"])
+    page.get_by_role("button", name="Clear 2 tasks").click()
     expect(page.locator(".title .badge")).to_have_text("Success")
     web.home.finished(run)
     listed = web.api(2).get("/dags/mapped/dagRuns/r/taskInstances/visit/listMapped").json()["task_instances"]

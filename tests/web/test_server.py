@@ -89,6 +89,9 @@ def test_pages_of_a_dag_through_its_life(serve, home):
     listed = pages.get(f"{at_run}/tasks/many").text
     assert all(f"map_index={index}" in listed for index in range(len(TaskState)))
     assert "many [2]" in pages.get(f"{at_run}/tasks/many?map_index=2").text
+    with home.site.db.write() as tx:
+        tasks.save(tx, [TaskRecord(run.id, "b", TaskState.QUEUED)])
+    assert "No worker serves its queue" in pages.get(at_run).text
     assert failing() == []
 
     home.write("pair.py", "1 / 0")

@@ -9,8 +9,8 @@ from starlette.responses import Response, StreamingResponse
 
 from slipstream.actions import history as actions
 from slipstream.actions.access import Right
+from slipstream.actions.logs import log_file
 from slipstream.model.errors import NotFoundError, UserError
-from slipstream.model.jobs import log_path
 from slipstream.model.records import TaskRecord
 from slipstream.model.sizes import MAX_XCOM_BYTES, MIB
 from slipstream.store import history
@@ -85,7 +85,7 @@ class NewXCom(XComChange, kw_only=True):
 def get_log(call: Call, query: LogQuery) -> Log | Response:
     """Get a try's log: whole as plain text, or as JSON in pieces, each naming the next in its continuation_token."""
     attempt = find_try(call, find_instance(call, query.map_index))
-    path, growing = log_path(call.site.log_folder, attempt.id), attempt.ended_at is None
+    path, growing = log_file(call.site, attempt.id), attempt.ended_at is None
     if wants_text(call):
         return StreamingResponse(logs.chunks(path), media_type="text/plain")
     start = whole_number(query.token, "token", most=2**62)

@@ -10,13 +10,13 @@ from starlette.responses import FileResponse, Response, StreamingResponse
 from slipstream.actions import lookup
 from slipstream.actions.access import Right
 from slipstream.actions.approvals import open_approval
+from slipstream.actions.logs import log_file
 from slipstream.model.errors import NotFoundError
-from slipstream.model.jobs import log_path
 from slipstream.model.records import AttemptRecord, TaskRecord
 from slipstream.model.sizes import MIB
 from slipstream.model.states import FINISHED
 from slipstream.store import history, overview, tasks
-from slipstream.web import logs, outline
+from slipstream.web import facts, logs, outline
 from slipstream.web.call import Call
 from slipstream.web.pages.base import Pager, page, paging_of, pretty_json, render
 from slipstream.web.routing import json_response
@@ -100,7 +100,7 @@ def task_of(call: Call) -> TaskRecord:
 
 def _reasons(call: Call) -> dict[int, str]:
     """By map index."""
-    explained = call.status.of_tasks(call.dag, call.run)
+    explained = facts.explained_tasks(call, call.run)
     return {task.map_index: why for task, why in explained if task.task_id == call.path["task_id"]}
 
 
@@ -110,7 +110,7 @@ def _attempt(call: Call, task: TaskRecord) -> AttemptRecord:
 
 def _log(call: Call) -> tuple[AttemptRecord, Path]:
     attempt = _attempt(call, task_of(call))
-    return attempt, log_path(call.site.log_folder, attempt.id)
+    return attempt, log_file(call.site, attempt.id)
 
 
 def _xcom_text(call: Call, task: TaskRecord, key: str) -> str:
