@@ -35,7 +35,7 @@ _COMMANDS = {
     "plugins": ("plugins:plugins", "List the plugins, and why any cannot be loaded."),
     "rotate-fernet-key": ("connections:rotate_fernet_key", "Encrypt all secrets again, with the newest key."),
     "config": ("config:config", "Show the settings in force."),
-    "db": ("db:db", "Create, check or reset the database."),
+    "db": ("db:db", "Create, check, clean, back up, move or reset the database."),
     "alias": ("alias:alias", "Install the `airflow` command as another name for this one."),
     "version": ("config:version", "Show the version."),
 }

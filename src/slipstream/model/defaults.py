@@ -75,6 +75,9 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "kerberos": {"ccache": "/tmp/airflow_krb5_ccache"},
     "slipstream": {
         "rules": "auto",
+        "retention_days": "0",
+        "metrics_port": "0",
+        "metrics_host": "127.0.0.1",
         "airflow2_dags": "",
         "airflow3_dags": "",
         "airflow2_folders": "",

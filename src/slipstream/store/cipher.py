@@ -79,7 +79,7 @@ class Cipher:
             draft = Path(private, "key")
             draft.touch(mode=0o600)
             draft.write_text("".join(f"{key}\n" for key in keys), encoding="utf-8")
-            _sync(draft)
+            sync(draft)
             if replace:
                 draft.replace(self.key_file)
             else:
@@ -88,14 +88,14 @@ class Cipher:
                 except FileExistsError:
                     if not self._own_keys():
                         raise UserError(f"{self.key_file} holds no key. Restore it, or delete it.") from None
-        _sync(folder)
+        sync(folder)
 
 
 def _new_key() -> str:
     return Fernet.generate_key().decode()
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -5,12 +5,14 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, create_engine, event
 
-from slipstream.store.backends.base import Database
+from slipstream.store.backends.base import Database, StorageError
+
+_USE_WAL = "PRAGMA journal_mode = WAL"
 
 
 class Sqlite(Database):
@@ -40,7 +42,7 @@ class Sqlite(Database):
             if not self.path.exists():
                 self.path.touch(mode=0o600)
             with self._errors_explained(), self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                connection.exec_driver_sql(_USE_WAL)
 
     def pulse(self) -> int:
         """SQLite counts other connections' commits for each connection, so this keeps one of its own."""
@@ -49,9 +51,15 @@ class Sqlite(Database):
             return int(self._observer.execute("PRAGMA data_version").fetchall()[0][0])
 
     def copy_to(self, path: Path) -> None:
-        """A compact copy of one moment, into a file that is empty. Writers carry on meanwhile."""
-        with self._errors_explained(), self.engine.connect() as connection:
-            connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+        """A compact copy of one moment, ready for use. Writers carry on meanwhile."""
+        path.touch(mode=0o600, exist_ok=False)
+        try:
+            with closing(sqlite3.connect(self.path, timeout=30)) as source:
+                source.execute("VACUUM INTO ?", (str(path),))
+            with closing(sqlite3.connect(path)) as copy:
+                copy.execute(_USE_WAL)
+        except sqlite3.DatabaseError as error:
+            raise StorageError(f"Cannot copy {self.name}: {error}.") from error
 
     def close(self) -> None:
         if self._observer:
