@@ -72,7 +72,10 @@ def old_rows(scope: Scope) -> dict[str, Old]:
             asset_event,
             asset_event.c.at,
             asset_event.c.source_dag_id,
-            [~delivery_in_use.exists(), exists().where(newer.c.uri == asset_event.c.uri, newer.c.id > asset_event.c.id)],
+            [
+                ~delivery_in_use.exists(),
+                exists().where(newer.c.uri == asset_event.c.uri, newer.c.id > asset_event.c.id),
+            ],
         ),
         "backfill": (
             backfill,
