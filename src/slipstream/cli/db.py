@@ -1,5 +1,6 @@
 """`slipstream db`."""
 
+import sys
 import time
 from contextlib import closing
 from datetime import datetime
@@ -141,7 +142,7 @@ def copy(url: str) -> None:
     With - for URL it is read from standard input, which keeps its password out of the list of processes.
     """
     site = Site(Settings())
-    text = click.get_text_stream("stdin").readline().strip() if url == "-" else url
+    text = sys.stdin.readline().strip() if url == "-" else url
     with closing(database_at(text, site.settings.home, "The target")) as target:
         rows = moving.copy_to_server(site, target, partial(progress, "Rows copied"))
     click.echo(f"Copied {count(rows, 'row')} to {target.name}. {site.db.name} is unchanged.")

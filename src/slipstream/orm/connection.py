@@ -7,9 +7,8 @@ At the commit the written rows become actions.
 
 import sqlite3
 from collections.abc import Iterator
-from functools import cache
-from pathlib import Path
-from typing import Any
+from functools import cache, partial
+from typing import Any, cast
 
 from sqlalchemy import BinaryExpression, ClauseElement, DateTime, Engine, NullPool, create_engine, event
 from sqlalchemy.dialects import sqlite
@@ -17,9 +16,11 @@ from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.sql import operators, visitors
 
 from slipstream.orm import functions, writes
+from slipstream.orm.mirror import Mirror
 from slipstream.orm.site import site
 from slipstream.orm.tables import VIEWS, View
 from slipstream.sdk.exceptions import UnsupportedFeature
+from slipstream.store.backends.sqlite import Sqlite
 
 _REFUSAL = "Slipstream does not support"
 
@@ -40,13 +41,21 @@ class _Cursor(sqlite3.Cursor):
         return self._after - self._before
 
     def _counting(self, run: Any, arguments: tuple[Any, ...]) -> Any:
-        self._before = self.connection.total_changes
-        run(*arguments)
+        def execute() -> None:
+            self._before = self.connection.total_changes
+            run(*arguments)
+
+        if mirror := cast(_Connection, self.connection).mirror:
+            mirror.run(execute)
+        else:
+            execute()
         self._after = self.connection.total_changes
         return self
 
 
 class _Connection(sqlite3.Connection):
+    mirror: Mirror | None = None
+
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(factory)
 
@@ -79,8 +88,12 @@ def engine() -> Engine:
 
 
 def _connect() -> sqlite3.Connection:
-    address = f"{Path(site().db.name).as_uri()}?mode=ro"
-    connection = sqlite3.connect(address, uri=True, timeout=30, factory=_Connection, check_same_thread=False)
+    db, connect = site().db, partial(_Connection, check_same_thread=False)
+    if isinstance(db, Sqlite):
+        connection = connect(f"{db.path.as_uri()}?mode=ro", uri=True, timeout=30)
+    else:
+        connection = connect("", cached_statements=0)  # in memory, and on disk once it is large
+        connection.mirror = Mirror(connection, db)
     functions.register(connection, site())
     connection.executescript(_set_up())
     return connection
@@ -151,6 +164,6 @@ def _explain(context: ExceptionContext) -> None:
     message = str(context.original_exception)
     if message.startswith(_REFUSAL):
         raise UnsupportedFeature(message)
-    if "readonly database" in message:
+    if "readonly database" in message or "not authorized" in message:
         verb = " ".join((context.statement or "").split()[:3])
         raise UnsupportedFeature(f"{_REFUSAL} the statement `{verb} …` on the metadata database.")

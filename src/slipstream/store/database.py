@@ -24,6 +24,13 @@ def database_of(settings: Settings) -> Database:
 def database_at(text: str, home: Path, what: str) -> Database:
     """Nothing is opened yet. Whichever driver the URL names, ours is used. No error quotes the URL."""
     url = _parse(text, what)
+    try:
+        return _backend_for(url, home, what)
+    except (ArgumentError, ValueError):
+        raise UserError(f"{what} has an option, after its ?, whose value cannot be used.") from None
+
+
+def _backend_for(url: URL, home: Path, what: str) -> Database:
     match url.get_backend_name():
         case "sqlite" if url.database and url.database != ":memory:":
             path = home / Path(url.database).expanduser()

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, String, Table
 
-from slipstream.store.schema import Json, Moment, metadata, secret
+from slipstream.store.schema import Json, Moment, Whole, metadata, secret
 
 _Name = secret.c.name.type
 _Text = secret.c.sealed.type
@@ -57,7 +57,7 @@ variable_version = Table(
 imported_run = Table(
     "slipstream_imported_run",
     metadata,
-    Column("run", Integer, ForeignKey("slipstream_run.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
+    Column("run", Whole, ForeignKey("slipstream_run.id", ondelete="CASCADE"), primary_key=True, autoincrement=False),
     Column("theirs", _Digest, nullable=False),
     Column("ours", _Digest, nullable=False),
     Column("log_pattern", _Text),

@@ -48,8 +48,8 @@ class Database(ABC):
     def pulse(self) -> int:
         """A number that is cheap to get, and soon differs from before if anything has been committed since."""
 
-    def check_fits(self, what: str, text: str) -> None:  # noqa: B027 (most databases take anything that we do)
-        """Refuse a value that is within Slipstream's limits but beyond this database's."""
+    def check_fits(self, what: str, value: object) -> None:  # noqa: B027 (most take anything that we do)
+        """Refuse a value that as JSON is within Slipstream's limits but beyond this database's."""
 
     def continue_ids(self, tx: Connection) -> None:  # noqa: B027 (most databases do so by themselves)
         """After rows were inserted with their ids: make new ids follow on from those."""

@@ -1,10 +1,10 @@
 """MySQL and MariaDB, through PyMySQL. The writers' turn is a named lock, which outlasts the commits that DDL makes."""
 
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pymysql
 from pymysql.converters import escape_string
 from sqlalchemy import URL, Connection
@@ -14,6 +14,7 @@ from sqlalchemy.exc import DBAPIError
 
 from slipstream.model.errors import UserError
 from slipstream.model.sizes import MAX_ID_LENGTH, MIB, in_mib
+from slipstream.store.backends.base import StorageError
 from slipstream.store.backends.server import CONNECT_SECONDS, SILENCE_SECONDS, Server
 from slipstream.store.backends.watchdog import Watched
 
@@ -40,6 +41,9 @@ class _Types(MySQLTypeCompiler):
     def visit_large_binary(self, type_: Any, **options: Any) -> str:
         return "LONGBLOB"
 
+    def visit_float(self, type_: Any, **options: Any) -> str:
+        return "DOUBLE"
+
     def visit_datetime(self, type_: Any, **options: Any) -> str:
         return "DATETIME(6)"
 
@@ -50,7 +54,7 @@ class Dialect(Watched, MySQLDialect_pymysql):
     type_compiler_cls = _Types
 
 
-class _Link(pymysql.Connection):  # type: ignore[type-arg]
+class _Link(pymysql.Connection):
     largest_packet = 0
 
     def query(self, sql: Any, unbuffered: bool = False) -> int:
@@ -63,13 +67,17 @@ class _Link(pymysql.Connection):  # type: ignore[type-arg]
 
 class MySql(Server):
     dialect = Dialect
+    _largest_packet = 16 * MIB  # the lower of the two servers' defaults, until a connection has asked
 
     def __init__(self, url: URL, home: Path) -> None:
         timeouts = {"connect_timeout": CONNECT_SECONDS, "read_timeout": CONNECT_SECONDS}
         super().__init__(url, home, {**timeouts, "charset": "utf8mb4"})
 
-    def check_fits(self, what: str, text: str) -> None:
+    def check_fits(self, what: str, value: object) -> None:
+        text = msgspec.json.encode(value).decode()
         if len(text) > _ROOM_FOR_THE_STATEMENT:
+            with suppress(StorageError):
+                self.exists()  # for the sake of a connection, which learns the limit
             size = len(escape_string(text).encode()) + _ROOM_FOR_THE_STATEMENT
             if size > self._largest_packet:
                 raise UserError(f"{_too_large(what, size, self._largest_packet)}.")
@@ -86,12 +94,6 @@ class MySql(Server):
             self._largest_packet = raw.largest_packet = cursor.fetchall()[0][0]
         raw._read_timeout = None  # type: ignore[attr-defined]  # it was for the handshake, which connect_timeout omits
         return raw
-
-    @cached_property
-    def _largest_packet(self) -> int:
-        """As the newest connection found it."""
-        with self.read() as tx:
-            return int(tx.exec_driver_sql("SELECT @@max_allowed_packet").scalar_one())
 
     def _descriptor(self, raw: Any) -> int:
         return int(raw._sock.fileno())
