@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from slipstream.actions import audit
+from slipstream.actions.logs import remove_log
 from slipstream.actions.site import Site
-from slipstream.actions.upkeep import delete_logs
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.records import DagRecord
 from slipstream.model.states import RunState, RunType
@@ -22,6 +22,7 @@ KINDS = (*PARTS_OF_RUNS, "log", "asset_event", "backfill", "dag_version", LOG_FI
 BATCH_SIZE = 1000
 
 _MOST_RUNS_AT_ONCE = 200
+_DAY = "[0-9]" * 8
 _LOG_NAME = re.compile(r"\d{8}-\d{6}-\d{6}-[0-9a-f]{8}\.log")
 
 
@@ -76,8 +77,8 @@ class Cleaning:
                 if not self._dry_run:
                     expiry.remove_parts(tx, parts[0], batch)
             self.counts.update(counts)
-            if not self._dry_run:
-                delete_logs(self._site, attempt_ids)
+            for attempt_id in () if self._dry_run else attempt_ids:
+                remove_log(self._site, attempt_id)
             yield
 
     def _take_batch(self, tx: Connection, waiting: list[int]) -> list[int]:
@@ -110,9 +111,9 @@ class Cleaning:
     def _clean_stray_logs(self) -> Iterator[None]:
         """Those of no stored attempt: callbacks' logs, and logs whose runs were deleted from another machine."""
         before = self._scope.before
-        for folder in sorted(self._site.log_folder.glob("[0-9]" * 8)):
+        for folder in [*self._site.log_folder.glob(_DAY), *self._site.log_folder.glob(f"fetched/{_DAY}")]:
             if folder.name >= f"{before.astimezone(UTC):%Y%m%d}":
-                break
+                continue
             with self._site.db.read() as tx:
                 stored = expiry.attempts_of_day(tx, folder.name)
             for path in folder.glob("*.log"):

@@ -35,6 +35,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "database": {"sql_alchemy_conn": "sqlite:///{home}/slipstream.db"},
     "logging": {
         "logging_level": "INFO",
+        "json_logs": "False",
         "remote_logging": "False",
         "remote_base_log_folder": "",
         "base_log_folder": "{home}/slipstream-logs",

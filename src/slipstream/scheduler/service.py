@@ -10,6 +10,8 @@ from contextlib import ExitStack, suppress
 from slipstream.actions.cluster import require_shared_database, uses_celery
 from slipstream.actions.site import Site
 from slipstream.scheduler.lease import DeposedError, Lease
+from slipstream.scheduler.monitor import Monitor, monitoring
+from slipstream.scheduler.retention import Retention
 from slipstream.scheduler.term import Term
 from slipstream.store.database import StorageError
 
@@ -23,6 +25,7 @@ class Scheduler:
         self.term: Term | None = None  # while it leads
         self._site, self._only_backfill = site, only_backfill
         self._signalled = asyncio.Event()
+        self._monitor, self._retention = Monitor(), Retention(site)
 
     def run(
         self, on_start: Callable[[], None] = lambda: None, until: Callable[[], bool] = lambda: False, every: float = 1
@@ -37,6 +40,8 @@ class Scheduler:
             if not site.db.is_shared:
                 cleanup.callback(os.close, site.claim_role("scheduler"))
             on_start()
+            if self._only_backfill is None:
+                self._monitor = cleanup.enter_context(monitoring(site))
             asyncio.run(self._serve(until, every))
         return self._signalled.is_set()
 
@@ -47,7 +52,7 @@ class Scheduler:
             lease = Lease(self._site) if self._site.db.is_shared else None
             if lease and not await self._stand_by(lease, until):
                 return
-            self.term = Term(self._site, lease, self._only_backfill)
+            self.term = Term(self._site, lease, self._only_backfill, self._monitor, self._retention)
             try:
                 await self.term.lead(until, every)
             except DeposedError:
@@ -68,6 +73,7 @@ class Scheduler:
                 if lease.try_to_take():
                     log.info("This scheduler leads.")
                     return True
+                self._monitor.stood_by()
                 if until():
                     break
                 status = (
@@ -75,6 +81,7 @@ class Scheduler:
                 )
             except StorageError as error:
                 lease.silence.forget()
+                self._monitor.failed()
                 status = str(error)
             if status != said:
                 log.info("%s", said := status)

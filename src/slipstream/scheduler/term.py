@@ -25,6 +25,8 @@ from slipstream.scheduler.fleet import Fleet
 from slipstream.scheduler.freshness import Freshness
 from slipstream.scheduler.journal import Journal
 from slipstream.scheduler.lease import Lease, WorkerLeases
+from slipstream.scheduler.monitor import Monitor
+from slipstream.scheduler.retention import Retention
 from slipstream.scheduler.triggers import Triggers
 from slipstream.scheduler.watcher import Survey, Watcher
 from slipstream.store import dags, facts
@@ -41,7 +43,10 @@ _BUSY_ATTEMPTS = 8
 
 
 class Term:
-    def __init__(self, site: Site, lease: Lease | None, only_backfill: int | None) -> None:
+    def __init__(
+        self, site: Site, lease: Lease | None, only_backfill: int | None, monitor: Monitor, retention: Retention
+    ) -> None:
+        self._monitor, self._retention = monitor, retention
         self._site, self._lease, self._only_backfill = site, lease, only_backfill
         self._freshness = Freshness(site.settings)
         self._journal = Journal()
@@ -147,10 +152,12 @@ class Term:
             log.error("%s Nothing is lost; trying again.", error)
             self._coordinator = None
             self._worker_leases.silence.forget()
+            self._monitor.failed()
             return _RETRY_SECONDS
 
     def _step(self) -> float:
         now, site, freshness, fleet = utcnow(), self._site, self._freshness, self._fleet
+        began = time.monotonic()
         with site.db.write() as tx:
             if self._lease:
                 self._lease.renew(tx)
@@ -164,6 +171,7 @@ class Term:
             files = self._record_files(tx, now)
             events.files_read = [file.fileloc for file in files]
             self._triggers.record_watchers_events(tx, events.fired, now)
+            were_live = list(coordinator.attempts.values())
             orders = coordinator.step(tx, events, fleet.own, now)
             stale = self._stale_files(tx, files, orders)
         self._events, self._parses, self._gone_files = Events(), [], set()
@@ -178,6 +186,9 @@ class Term:
         for job in freshness.next_jobs(now):
             fleet.send(fleet.own, job)
         self._journal.step(orders, now)
+        ended = [attempt for attempt in were_live if attempt.ended_at]
+        self._monitor.stepped(time.monotonic() - began, ended, orders.ended_runs)
+        self._retention.tend()
         if self._surveyed:
             known = (calendar.dag for calendar in coordinator.engine.calendars.values())
             self._journal.introduce(known, len(freshness.unread), len(freshness.errors), now)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Table, TableClause, Text, column, func, inser
 
 from slipstream.model.dag import DEFAULT_POOL
 from slipstream.model.sizes import MIB
+from slipstream.store.cluster import member
 from slipstream.store.schema import Json, metadata, pool
 
 _BATCH_ROWS = 1000
@@ -16,8 +17,8 @@ Batch = list[dict[str, Any]]
 
 
 def tables() -> list[Table]:
-    """Each comes after those that it refers to."""
-    return metadata.sorted_tables
+    """Each comes after those that it refers to. Which processes are alive belongs to one database alone."""
+    return [each for each in metadata.sorted_tables if each is not member]
 
 
 def count_rows(tx: Connection) -> int:

@@ -9,10 +9,11 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, delete, exists, f
 
 from slipstream.model.states import RUN_FINISHED, RunState, RunType
 from slipstream.store import schema
+from slipstream.store.log_chunks import log_chunk
 from slipstream.store.schema import asset_delivery, asset_event, attempt, callback, dag, run, task, xcom
 
 # What can be deleted of a run, each with all that belongs to it.
-PARTS_OF_RUNS = {"dag_run": (run,), "task_instance": (xcom, attempt, task), "xcom": (xcom,)}
+PARTS_OF_RUNS = {"dag_run": (run,), "task_instance": (xcom, log_chunk, attempt, task), "xcom": (xcom,)}
 
 
 @dataclass(frozen=True)
