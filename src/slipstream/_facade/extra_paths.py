@@ -122,6 +122,12 @@ _LESSER: dict[str, tuple[Source, ...]] = {
     "models.taskinstance sdk.execution_time.context": (Source(".context", "set_current_context"),),
     "utils.task_group sdk.definitions.taskgroup": (Source(".task_group", "MappedTaskGroup=TaskGroup"),),
     "utils.operator_helpers": (Source(".decorator_base", "KeywordParameters"),),
+    "models.dag sdk.definitions.dag": (Source(".baseoperator", "DagStateChangeCallback=Callback"),),
+    "models.baseoperator models.abstractoperator sdk.definitions._internal.abstractoperator": (
+        Source(".baseoperator", "TaskStateChangeCallback=Callback"),
+    ),
+    "operators.generic_transfer": (Source("airflow.providers.common.sql.operators.generic_transfer"),),
+    "www.utils": _utilities("get_attr_renderer"),
     "utils.code_utils": _utilities("get_python_source"),
     "utils.compression": _utilities("uncompress_file"),
     "utils.context": _utilities("context_copy_partial AirflowContextDeprecationWarning"),

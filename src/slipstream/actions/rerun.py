@@ -95,7 +95,7 @@ def clear_tasks(tx: Connection, run: RunRecord, chosen: list[TaskRecord], graph:
     for task in chosen:
         spec = graph.tasks.get(task.task_id)
         task.max_tries = task.try_number + (spec.retries if spec else 0)
-        _set(task, None, None, None)
+        set_state(task, None, None, None)
         task.started_at = task.length = None
     tasks.save(tx, chosen)
     _reopen(tx, run, now)
@@ -119,7 +119,7 @@ def mark_tasks(
             touched += _touched(run, marked + freed)
             if marked and not preview:
                 for task in marked:
-                    _set(task, state, f"It was marked {state}.", now)
+                    set_state(task, state, f"It was marked {state}.", now)
                 tasks.save(tx, marked)
                 clear_tasks(tx, run, freed, graph, now)
                 audit.record(tx, f"mark {state}", run.dag_id, run.run_id, _names(marked))
@@ -141,7 +141,7 @@ def mark_run(
             return touched
         for task in marked:
             otherwise = TaskState.FAILED if task.state is TaskState.RUNNING else TaskState.SKIPPED
-            _set(task, TaskState.SUCCESS if succeeded else otherwise, reason, now)
+            set_state(task, TaskState.SUCCESS if succeeded else otherwise, reason, now)
         run.state, run.ended_at, run.reason = state, now, reason
         tasks.save(tx, marked)
         runs.save(tx, [run])
@@ -196,7 +196,7 @@ def _touched(run: RunRecord, chosen: list[TaskRecord]) -> list[Touched]:
     return [Touched(run.run_id, task.task_id, task.state, task.map_index, run.dag_id) for task in chosen]
 
 
-def _set(task: TaskRecord, state: TaskState | None, reason: str | None, ended_at: datetime | None) -> None:
+def set_state(task: TaskRecord, state: TaskState | None, reason: str | None, ended_at: datetime | None) -> None:
     """Without its attempt id, whatever a running attempt writes from here on is refused."""
     task.state, task.reason, task.ended_at = state, reason, ended_at
     task.attempt_id = task.retry_at = task.skips = task.wait = None

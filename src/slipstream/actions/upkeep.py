@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection
 
-from slipstream.actions import audit, rerun
+from slipstream.actions import audit, history, rerun
 from slipstream.actions.lookup import find_dag, find_task, graph_of, tasks_of
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import ConflictError, UserError
-from slipstream.model.jobs import log_path
 from slipstream.model.notices import RunChanged
 from slipstream.model.records import RunRecord, TaskAddress, TaskRecord
 from slipstream.model.states import FAILED, RUN_FINISHED, SUCCEEDED, RunState, TaskState
@@ -28,7 +27,7 @@ def set_task_state(tx: Connection, address: TaskAddress, state: str | None) -> N
             "Set it to None to make the task run again."
         )
     run, (task,) = _instances(tx, address[0], [address])
-    rerun._set(task, TaskState(state), f"It was marked {state}.", utcnow())
+    rerun.set_state(task, TaskState(state), f"It was marked {state}.", utcnow())
     tasks.save(tx, [task])
     inbox.post(tx, RunChanged(run.dag_id, run.id))
     audit.record(tx, f"mark {state}", run.dag_id, run.run_id, task.task_id)
@@ -52,8 +51,7 @@ def set_run_state(site: Site, tx: Connection, run_id: int, state: str) -> None:
     if state in RUN_FINISHED:
         rerun.mark_run(site, run.dag_id, run.run_id, RunState(state))
     elif run.state in RUN_FINISHED:
-        rerun.clear_tasks(tx, run, [], graph_of(tx, run), utcnow())
-        audit.record(tx, "queue run", run.dag_id, run.run_id)
+        history.requeue_run(site, run.dag_id, run.run_id)
     elif run.state != state:
         raise UserError(f"Slipstream does not support moving a run from {run.state} to {state}; the scheduler does.")
 
@@ -98,11 +96,6 @@ def delete_audit(tx: Connection, ids: Sequence[int]) -> None:
     audit.record(tx, "delete audit records", detail=str(len(ids)))
 
 
-def delete_logs(site: Site, attempt_ids: Iterable[str]) -> None:
-    for attempt_id in attempt_ids:
-        log_path(site.log_folder, attempt_id).unlink(missing_ok=True)
-
-
 def _run(tx: Connection, run_id: int) -> RunRecord:
     if run := runs.get(tx, run_id):
         return run
@@ -116,7 +109,8 @@ def _instances(tx: Connection, run_id: int, addresses: list[TaskAddress]) -> tup
 
 
 def _check_ended(tx: Connection, run_ids: Iterable[int]) -> None:
-    busy = {run.id for run in runs.unfinished(tx)} | {attempt.run for attempt in tasks.live_attempts(tx)}
+    busy = {run.id for run in runs.unfinished(tx)} | {each.run for each in tasks.live_attempts(tx)}
+    busy |= {each.run for each in tasks.owed_callbacks(tx)}
     for run_id in busy.intersection(run_ids):
         run = _run(tx, run_id)
         raise ConflictError(

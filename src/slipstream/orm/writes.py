@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from slipstream.actions import dags, pools, secrets, upkeep
+from slipstream.actions.logs import remove_log
 from slipstream.model.connection import ConnectionRecord
 from slipstream.model.records import PoolRecord, VariableRecord
 from slipstream.orm.site import site, writing
@@ -32,7 +33,8 @@ def apply(changes: list[Change]) -> None:
             elif new is not None:
                 _WRITERS[table](tx, old, new)
         logs = [log for table, rows in gone.items() for log in _delete(tx, table, rows)]
-    upkeep.delete_logs(site(), logs)
+    for attempt_id in logs:
+        remove_log(site(), attempt_id)
 
 
 def _delete(tx: Connection, table: str, rows: list[Row]) -> list[str]:

@@ -263,4 +263,6 @@ def _warnings(dag: DAG, proof: Proof) -> tuple[str, ...]:
                 hint = did_you_mean(names[0], (name.lstrip("_") for name in vars(task)))
                 raise scope.blame(TypeError(problem + hint), place)
             found.append(f"{problem} It is ignored, as in Airflow 1.10.")
+    if getattr(dag.schedule, "run_immediately", None) not in (None, True) and dag.window.start is None:
+        found.append("Without a start_date the latest tick gets a run, whatever run_immediately says. Set a start_date.")
     return tuple(found[:20])

@@ -156,16 +156,17 @@ class CronDataIntervalTimetable(CronMixin):
 
 class CronTriggerTimetable(CronMixin):
     def __init__(
-        self, cron: str, *, timezone: str | tzinfo, interval: Step = timedelta(), run_immediately: Any = False
+        self, cron: str, *, timezone: str | tzinfo, interval: Step = timedelta(), run_immediately: Any = None
     ) -> None:
-        self._interval = interval
+        self._interval, self.run_immediately = interval, run_immediately
         super().__init__(cron, timezone, data_intervals=False, lookback=to_delta(interval))
 
 
 class MultipleCronTriggerTimetable(CronMixin):
     def __init__(
-        self, cron: str, *more: str, timezone: str | tzinfo, interval: Step = timedelta(), run_immediately: Any = False
+        self, cron: str, *more: str, timezone: str | tzinfo, interval: Step = timedelta(), run_immediately: Any = None
     ) -> None:
+        self.run_immediately = run_immediately
         super().__init__(cron, timezone, data_intervals=False, lookback=to_delta(interval), also=more)
 
 

@@ -107,6 +107,11 @@ def context_copy_partial(source: Mapping[str, Any], keys: Any) -> Context:
     return Context({key: source[key] for key in source if key in keys})
 
 
+def get_attr_renderer() -> dict[str, str]:
+    """The languages that a template field may be shown in. Copies of old SQL operators look their dialect up here."""
+    return {name: name for name in ("bash", "hql", "html", "jinja", "json", "md", "py", "rst", "sql", "yaml")}
+
+
 class Singleton(type):
     _instances: MutableMapping[type, Any] = {}
 

@@ -55,7 +55,7 @@ def without_backend(text: str) -> Any:
     """The value, or if a backend stored it, what the backend left in its place."""
     if not text.startswith(_FROM_BACKEND):
         return loads(text)
-    fields = json.loads(text)
+    fields = json.loads(text, object_hook=_unsealed)
     return fields["value"].encode("latin-1") if fields["bytes"] else fields["value"]
 
 
@@ -93,6 +93,10 @@ def _call_backend(backend: Any, value: Any, key: str, ti: Any) -> Any:
     taken = inspect.signature(backend.serialize_value).parameters
     takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
     return backend.serialize_value(value, **{name: place[name] for name in place if takes_any or name in taken})
+
+
+def _unsealed(fields: dict[str, Any]) -> Any:
+    return from_json_object(fields) if fields.get(_TYPE) in (SEALED, JOINED) else fields
 
 
 def _wrap(left: Any) -> str:
