@@ -35,6 +35,7 @@ BIG_RUN, LOG = "/dags/big/runs/day_24", "/dags/big/runs/day_24/tasks/task_0"
 PAGES = [
     *("/", "/?q=dag_19", "/?show=failed", "/?tag=team_7", "/?offset=1950", "/jump?q=12", "/pulse", "/import-errors"),
     *("/runs", "/runs?state=failed", "/variables", "/connections", "/pools", "/users", "/audit"),
+    *("/assets", "/approvals"),
     *(f"/dags/dag_77{tab}" for tab in ("", "/graph", "/gantt", "/runs/day_3", "/code", "/backfill", "/trigger")),
     *(f"/dags/big{tab}" for tab in ("", "/graph", "/gantt", "/runs", "/calendar", "/durations", "/upcoming")),
     *("/dags/big/docs", "/dags/big/details", BIG_RUN, f"{BIG_RUN}/graph", f"{BIG_RUN}/details", f"{BIG_RUN}/clear"),
@@ -144,16 +145,19 @@ def serving(made):
             server.terminate()
 
 
-def time_routes(client, paths, samples):
-    print(f"{'ms: first':>9} {'median':>7} {'p95':>7}")
+def time_routes(client, server, paths, samples):
+    """The server's CPU time for each answer is less swayed by whatever else the machine is doing."""
+    print(f"{'ms: first':>9} {'median':>7} {'p95':>7} {'CPU':>7}")
     for path in paths:
-        taken = []
+        taken, spent = [], []
         for _ in range(samples + 1):
             began = time.perf_counter()
             client.get(path).raise_for_status()
             taken.append((time.perf_counter() - began) * 1000)
+            spent.append(sum(server.cpu_times()[:2]) * 1000)
+        cpu = (spent[-1] - spent[0]) / samples
         p95 = statistics.quantiles(taken[1:], n=20, method="inclusive")[-1]
-        print(f"{taken[0]:9.0f} {statistics.median(taken[1:]):7.0f} {p95:7.0f}  {path}", flush=True)
+        print(f"{taken[0]:9.0f} {statistics.median(taken[1:]):7.0f} {p95:7.0f} {cpu:7.0f}  {path}", flush=True)
 
 
 def time_views(url, cookies, paths):
@@ -183,8 +187,34 @@ def measure(made, samples, only):
             time_views(url, client.cookies, views)
         client.auth = ("admin", password)
         routes = [*PAGES, *(f"/api/v2{path}" for path in LISTS), "/api/v1/dags", "/api/v1/dags/~/dagRuns"]
-        time_routes(client, [path for path in routes if only in path], samples)
+        time_routes(client, server, [path for path in routes if only in path], samples)
         print(f"The server's memory after all that: {server.memory_full_info().pss / 2**20:.0f} MiB (PSS)")
+
+
+def idle(seconds=10):
+    """`standalone` with one DAG, once its pages have been opened."""
+    with bench() as made:
+        made.env["AIRFLOW__WEBSERVER__WEB_SERVER_PORT"] = "0"
+        made.write("one", 'with DAG("one", schedule="@daily", catchup=False, **ON): EmptyOperator(task_id="t")')
+        with made.running("standalone") as process:
+            url = made.wait(lambda _: re.search(r"The web UI is at (\S+)", (made.home / "scheduler.log").read_text()))[
+                1
+            ]
+            made.run("one")
+            password = accounts.first_password_file(made.site).read_text().strip()
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                client.post("/login", data={"username": "admin", "password": password})
+                for path in ("/", "/dags/one", "/dags/one/graph"):
+                    client.get(path).raise_for_status()
+            family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+            server = next(each for each in family if each.net_connections("tcp"))
+            before = sum(server.cpu_times()[:2])
+            time.sleep(seconds)
+            share = (sum(server.cpu_times()[:2]) - before) / seconds
+            memory = {each: each.memory_full_info().pss / 2**20 for each in family if each.is_running()}
+    print(
+        f"Idle: {sum(memory.values()):.0f} MiB (PSS) in all. Web server: {memory[server]:.0f} MiB, {share:.1%} of a core."
+    )
 
 
 if __name__ == "__main__":
@@ -192,6 +222,8 @@ if __name__ == "__main__":
     parser.add_argument("--samples", type=int, default=20)
     parser.add_argument("--only", default="", help="Only the paths that hold this text.")
     options = parser.parse_args()
+    if not options.only:
+        idle()
     with bench() as made:
         fill(made)
         measure(made, options.samples, options.only)
