@@ -212,9 +212,8 @@ def idle(seconds=10):
             time.sleep(seconds)
             share = (sum(server.cpu_times()[:2]) - before) / seconds
             memory = {each: each.memory_full_info().pss / 2**20 for each in family if each.is_running()}
-    print(
-        f"Idle: {sum(memory.values()):.0f} MiB (PSS) in all. Web server: {memory[server]:.0f} MiB, {share:.1%} of a core."
-    )
+    print(f"Idle: {sum(memory.values()):.0f} MiB (PSS) in all.", end=" ")
+    print(f"The web server: {memory[server]:.0f} MiB, and {share:.1%} of a core.", flush=True)
 
 
 if __name__ == "__main__":
