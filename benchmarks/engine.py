@@ -5,11 +5,10 @@ Usage: python benchmarks/engine.py [NAME ...]
 
 import os
 import statistics
-import sys
 import time
 from itertools import pairwise
 
-from harness import bench
+from harness import bench, report
 
 from slipstream.actions.secrets import set_variables
 from slipstream.model.records import VariableRecord
@@ -150,12 +149,6 @@ def commands():
     return ", ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items())
 
 
-ALL = [
-    *(bare_fork, wide, wide_with_context, wide_templated, wide_bash, wide_empty),
-    *(chain, chain_reading_clock, freshness, first_task, commands),
-]
-
 if __name__ == "__main__":
-    for measure in ALL:
-        if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            print(f"{measure.__name__:<22}{measure()}", flush=True)
+    report(bare_fork, wide, wide_with_context, wide_templated, wide_bash, wide_empty)
+    report(chain, chain_reading_clock, freshness, first_task, commands)

@@ -82,3 +82,10 @@ class Bench:
 def bench():
     with tempfile.TemporaryDirectory(prefix="slipstream-bench-") as home:
         yield Bench(Path(home))
+
+
+def report(*measures):
+    """Print what each returns; or only those that the command line names."""
+    for measure in measures:
+        if measure.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(f"{measure.__name__:<22}{measure()}", flush=True)

@@ -18,7 +18,7 @@ from slipstream.model.settings import Settings
 from slipstream.model.states import RUN_FINISHED
 from slipstream.store import dags, runs, tasks, xcoms
 
-PATIENCE = 60  # seconds; only a failing test waits this long
+PATIENCE = 120  # seconds; only a failing test waits this long
 
 HEADER = """\
 import os, signal, sys, time

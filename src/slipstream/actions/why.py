@@ -126,7 +126,9 @@ class _Inquiry:
             remedy = f"Once that is mended: {_command('dags', 'resume', run.dag_id, run.run_id)}"
         elif task.retry_at:
             pattern = f"^{re.escape(task.task_id)}$"
-            remedy = f"To try now: {_command('tasks', 'clear', run.dag_id, '--run-id', run.run_id, '-t', pattern, *index)}"
+            remedy = (
+                f"To try now: {_command('tasks', 'clear', run.dag_id, '--run-id', run.run_id, '-t', pattern, *index)}"
+            )
         elif task.state not in FINISHED and (limit := _LIMIT.search(reason)):
             holders, remedy = self._holders(run, task, next(filter(None, limit.groups())))
             reason += f" Held by: {holders}." if holders else ""

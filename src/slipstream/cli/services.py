@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from slipstream import __version__
+from slipstream.actions.cluster import uses_celery
 from slipstream.actions.site import Site
 from slipstream.cli import options
 from slipstream.cli.output import harmless
@@ -92,5 +93,7 @@ def _announce(site: Site) -> None:
     log.info("Slipstream %s. Home: %s. Stop it with Ctrl-C.", __version__, site.settings.home)
     log.info("Watching %s for DAG files%s.", folder, "" if folder.exists() else " (it does not exist yet)")
     executor = site.settings.text("core", "executor")
-    if executor not in ("LocalExecutor", "SequentialExecutor"):
+    if uses_celery(site.settings):
+        log.info("Tasks go to Celery workers. Start one with `slipstream celery worker`.")
+    elif executor not in ("LocalExecutor", "SequentialExecutor"):
         log.warning("[core] executor is %s, which is not supported. Tasks run on this machine.", executor)

@@ -27,9 +27,7 @@ class _Client:
         try:
             import kombu
         except ImportError:
-            raise UserError(
-                "CeleryExecutor needs Celery's messaging library: pip install 'slipstream[celery]'"
-            ) from None
+            raise UserError("CeleryExecutor needs Celery's messaging library: pip install 'kombu[redis]'") from None
         self._kombu, self._url = kombu, settings.text("celery", "broker_url")
         self._shown = Sensitivity(settings).hide_in_setting("broker_url", self._url)
         try:
