@@ -115,15 +115,15 @@ def test_map_zip_concat_and_expand_kwargs(home):
             @task
             def add(a, b): return a + b
             @task
-            def gather(**lists): return {name: list(values) for name, values in lists.items()}
+            def gather(lists): return {name: list(values) for name, values in lists.items()}
             left, right = give([1, 2]), give([10, 20, 30])
-            gather(
+            gather(dict(
                 mapped=same.expand(value=left.map(lambda n: -n)),
                 zipped=same.expand(value=left.zip(right).map(sum)),
                 joined=same.expand(value=left.concat(right)),
                 product=add.expand(a=left, b=[100, 200]),
                 named=add.expand_kwargs(give([{"a": 1, "b": 2}])),
-            )
+            ))
         """,
     )
     home.start()

@@ -23,7 +23,7 @@ class OddDays(Timetable):
         if restriction.latest is None or start <= restriction.latest:
             return DagRunInfo.interval(start, start.add(days=2))
 with DAG("d", schedule=OddDays(), start_date=datetime(2024, 1, 1), end_date=datetime(2024, 1, 8),
-         catchup=True, is_paused_upon_creation=%s):
+         catchup=True, is_paused_upon_creation=False):
     BashOperator(task_id="t", bash_command="echo {{ ds }} {{ data_interval_end | ds }} >> $AIRFLOW_HOME/days")
 """
 
@@ -102,14 +102,14 @@ def test_a_watcher_updates_its_asset(home):
 
 
 def test_a_users_timetable_catches_up(home):
-    home.write("dag.py", TIMETABLE % False)
+    home.write("dag.py", TIMETABLE)
     home.start()
     ended(home, "d", 4)
     assert sorted(home.notes("days")) == [f"2024-01-0{day} 2024-01-0{day + 2}" for day in (1, 3, 5, 7)]
 
 
 def test_a_users_timetable_is_backfilled(home):
-    home.write("dag.py", TIMETABLE % True)
+    home.write("dag.py", TIMETABLE.replace("creation=False", "creation=True"))
     home.cli("dags", "backfill", "d", "-s", "2024-01-02", "-e", "2024-01-05")
     assert sorted(home.notes("days")) == ["2024-01-03 2024-01-05", "2024-01-05 2024-01-07"]
 
@@ -117,7 +117,7 @@ def test_a_users_timetable_is_backfilled(home):
 def test_a_timetable_that_hangs_stalls_nothing_else(home):
     home.gate("timetable")
     (home.path / "hang").touch()
-    home.write("dag.py", TIMETABLE % False)
+    home.write("dag.py", TIMETABLE)
     home.write("other.py", "with DAG('other', **MANUAL): BashOperator(task_id='t', bash_command='true')")
     home.start()
     home.reached("timetable")

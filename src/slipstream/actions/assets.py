@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from slipstream.actions import audit
 from slipstream.actions.site import Site
-from slipstream.model.assets import AssetEvent, AssetUpdate
+from slipstream.model.assets import AssetEvent, AssetUpdate, normal_uri
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import NotFoundError
 from slipstream.model.notices import AssetsUpdated
@@ -47,9 +47,10 @@ def list_assets(tx: Connection) -> list[Asset]:
 
 def find_asset(tx: Connection, name_or_uri: str) -> Asset:
     known = {key: asset for asset in list_assets(tx) if not asset.is_alias for key in (asset.name, asset.uri)}
-    if name_or_uri not in known:
+    found = known.get(name_or_uri) or known.get(normal_uri(name_or_uri))
+    if found is None:
         raise NotFoundError("asset", name_or_uri, known)
-    return known[name_or_uri]
+    return found
 
 
 def announce(site: Site, name_or_uri: str, extra: Mapping[str, Any] | None = None) -> AssetEvent:

@@ -58,11 +58,12 @@ def write_clear(tx: Connection, selection: Selection, *, preview: bool, now: dat
     while pending:
         selection = pending.pop()
         graph = graph_of(tx, find_dag(tx, selection.dag_id))
+        parts = [selection]
         if selection.task_ids is not None:
             related = graph.relatives(selection.task_ids, upstream=selection.upstream, downstream=selection.downstream)
             if extra := graph.with_setups_and_teardowns(related) - related:
-                pending.append(replace(selection, task_ids=extra, upstream=False, downstream=False, map_indexes=None))
-        for run, _, found in _select(tx, selection, graph, store_new=not preview):
+                parts.append(replace(selection, task_ids=extra, upstream=False, downstream=False, map_indexes=None))
+        for run, _, found in (each for part in parts for each in _select(tx, part, graph, store_new=not preview)):
             if chosen := [task for task in found if task.address not in seen]:
                 seen.update(task.address for task in chosen)
                 touched |= dict.fromkeys(_touched(run, chosen))

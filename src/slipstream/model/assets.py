@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal
+from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
 from msgspec import Struct
 
@@ -83,3 +84,12 @@ def in_words(condition: Condition) -> str:
         for each in condition.parts
     )
     return (" and " if condition.needs == "all" else " or ").join(parts)
+
+
+def normal_uri(uri: str) -> str:
+    """Without a login, a fragment or a closing slash, and with its query in order."""
+    parts = urlsplit(uri)
+    if not (parts.scheme and (parts.netloc or parts.path.startswith("/"))) or parts.scheme.startswith("x-"):
+        return uri
+    query = urlencode(sorted(parse_qsl(parts.query)))
+    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path.rstrip("/") or "/", query, ""))

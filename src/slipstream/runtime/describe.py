@@ -264,5 +264,7 @@ def _warnings(dag: DAG, proof: Proof) -> tuple[str, ...]:
                 raise scope.blame(TypeError(problem + hint), place)
             found.append(f"{problem} It is ignored, as in Airflow 1.10.")
     if getattr(dag.schedule, "run_immediately", None) not in (None, True) and dag.window.start is None:
-        found.append("Without a start_date the latest tick gets a run, whatever run_immediately says. Set a start_date.")
+        found.append(
+            "Without a start_date the latest tick gets a run, whatever run_immediately says. Set a start_date."
+        )
     return tuple(found[:20])

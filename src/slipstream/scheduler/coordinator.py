@@ -271,6 +271,8 @@ class Coordinator:
         xcoms.put(tx, decided.xcoms, now)
         # As in Airflow, each try starts without the XComs of the one before.
         xcoms.clear(tx, (job.task.address for each, job in decided.started if each.try_number > 1 and not each.leg))
+        # What an index returned before the map shrank must not reach the tasks that gather its results.
+        xcoms.clear(tx, (task.address for task in decided.tasks.values() if task.state is TaskState.REMOVED))
         for run, task, updates in decided.asset_updates:
             record_updates(tx, updates, now, (run, task))
         orders.more_to_do = bool(decided.asset_updates or (decided.stops and self._offers_jobs))

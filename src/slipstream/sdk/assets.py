@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
-from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
 from slipstream.model import assets as plain
 from slipstream.model.requests import GetAssetEvents
@@ -60,7 +59,7 @@ class Asset(_Single):
             uri, extra = None, uri
         if name is None and uri is None:
             raise TypeError("An Asset needs a name or a uri.")
-        self.uri = _normal_uri(_checked(name if uri is None else uri))
+        self.uri = plain.normal_uri(_checked(name if uri is None else uri))
         self.name = self.uri if name is None or (uri is None and "://" in str(name)) else _checked(name)
         self.group, self.extra, self.watchers = group, dict(extra or {}), list(watchers)
         self.ref_ = plain.AssetRef("uri", self.uri, None if self.name == self.uri else self.name)
@@ -68,7 +67,7 @@ class Asset(_Single):
     @staticmethod
     def ref(*, name: str | None = None, uri: str | None = None) -> "AssetRef":
         return AssetRef(
-            plain.AssetRef("name", _checked(name)) if name else plain.AssetRef("uri", _normal_uri(_checked(uri)))
+            plain.AssetRef("name", _checked(name)) if name else plain.AssetRef("uri", plain.normal_uri(_checked(uri)))
         )
 
     def iter_assets(self) -> Iterator["Asset"]:
@@ -262,12 +261,3 @@ def _checked(name: Any) -> str:
             f"An asset's name or URI must be 1 to {MAX_URI_LENGTH:,} printable characters, not {text[:60]!r}."
         )
     return text
-
-
-def _normal_uri(uri: str) -> str:
-    """Without a login, a fragment or a closing slash, and with its query in order."""
-    parts = urlsplit(uri)
-    if not (parts.scheme and (parts.netloc or parts.path.startswith("/"))) or parts.scheme.startswith("x-"):
-        return uri
-    query = urlencode(sorted(parse_qsl(parts.query)))
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path.rstrip("/") or "/", query, ""))
