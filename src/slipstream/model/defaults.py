@@ -41,6 +41,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
         "base_log_folder": "{home}/slipstream-logs",
     },
     "celery": {"broker_url": "redis://localhost:6379/0", "worker_concurrency": "16"},
+    # DAG files read these for their own pods, with or without the provider that defines them.
+    "kubernetes_executor": {"namespace": "default", "worker_container_repository": "", "worker_container_tag": ""},
     "standard": {"venv_install_method": "auto"},
     "sensors": {"default_timeout": "604800"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
@@ -98,6 +100,8 @@ DEFAULTS: dict[str, dict[str, str]] = {
 OTHER_NAMES: dict[tuple[str, str], tuple[tuple[str, str], ...]] = {
     ("core", "max_active_tasks_per_dag"): (("core", "dag_concurrency"),),
     ("database", "sql_alchemy_conn"): (("core", "sql_alchemy_conn"),),
+    ("kubernetes_executor", "namespace"): (("kubernetes", "namespace"),),
+    ("logging", "base_log_folder"): (("core", "base_log_folder"),),
     ("logging", "logging_level"): (("core", "logging_level"),),
     ("scheduler", "min_file_process_interval"): (("dag_processor", "min_file_process_interval"),),
     ("scheduler", "parsing_processes"): (("dag_processor", "parsing_processes"),),

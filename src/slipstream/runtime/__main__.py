@@ -13,6 +13,7 @@ from slipstream.runtime.child import serve_forever
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import extend_import_path
 from slipstream.runtime.logs import log_to_stdout
+from slipstream.runtime.old_pendulum import restore_old_names
 from slipstream.runtime.sources import load_local_modules_from_source
 from slipstream.runtime.warm_up import warm_up
 from slipstream.sdk import listeners, plugins, policies, port
@@ -29,6 +30,7 @@ def main(descriptor: int) -> None:
     port.install(Link(peer, settings))
     _facade.install()
     _facade.import_everything()
+    restore_old_names()
     log_to_stdout(settings)
     with plugins.kept_out():
         warm_up(settings)

@@ -14,6 +14,7 @@ from slipstream.model.errors import UserError
 from slipstream.model.providers import why_missing
 from slipstream.model.settings import Settings
 from slipstream.runtime.archives import run_archive
+from slipstream.runtime.old_pendulum import restore_old_names
 from slipstream.runtime.sources import SourceLoader, forget_local_listings
 from slipstream.sdk import exceptions, policies, scope
 from slipstream.sdk.dag import DAG
@@ -50,6 +51,7 @@ def load_file(fileloc: str) -> LoadedFile:
     outer = scope.dags, scope.groups, scope.registered
     scope.dags, scope.groups, scope.registered = [], [], []
     forget_local_listings()
+    restore_old_names()
     try:
         seconds = policies.import_timeout(fileloc)
         with timeout(seconds, f"Loading the DAG file took more than {seconds:g} s ([core] dagbag_import_timeout)."):

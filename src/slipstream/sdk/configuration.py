@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from slipstream.model.defaults import DEFAULTS
+from slipstream.model.defaults import DEFAULTS, OTHER_NAMES
 from slipstream.model.errors import UserError
 from slipstream.sdk import port
 from slipstream.sdk.exceptions import AirflowConfigException
@@ -49,6 +49,7 @@ class AirflowConfigParser:
 
     def has_option(self, section: str, option: str, **_: Any) -> bool:
         settings = port.settings()
+        section, option = _name_in_force(section, option)
         # Asking the providers takes a moment, and their settings are in sections of their own.
         if settings.find(section, option) is None and section.lower() not in DEFAULTS:
             from slipstream.sdk.providers.manager import setting_defaults
@@ -84,7 +85,7 @@ class AirflowConfigParser:
         if not self.has_option(section, key) and fallback is not NOTSET:
             return fallback
         try:
-            value = reader(section, key)
+            value = reader(*_name_in_force(section, key))
         except UserError as error:
             raise AirflowConfigException(str(error)) from None
         if isinstance(value, str) and port.sensitivity().of_name(key):
@@ -92,11 +93,17 @@ class AirflowConfigParser:
         return value
 
 
+def _name_in_force(section: str, key: str) -> tuple[str, str]:
+    """DAG code may ask for a setting by the name that it has in another version of Airflow."""
+    asked = (section.lower(), key.lower())
+    return next((name for name, others in OTHER_NAMES.items() if asked in others), asked)
+
+
 conf = AirflowConfigParser()
 
 # Airflow 1.10 had these at the top of the module.
 get, getboolean, getint, getfloat = conf.get, conf.getboolean, conf.getint, conf.getfloat
-has_option, getsection, as_dict = conf.has_option, conf.getsection, conf.as_dict
+has_option, getsection, as_dict, set = conf.has_option, conf.getsection, conf.as_dict, conf.set
 
 
 def get_airflow_home() -> str:

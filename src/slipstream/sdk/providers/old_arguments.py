@@ -1,0 +1,68 @@
+"""Arguments that providers' operators once took, put the way that they take them now."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from slipstream.sdk.helpers import import_string
+
+Arguments = dict[str, Any]
+Translator = Callable[[Arguments, Mapping[str, Any]], None]  # given the arguments, and the default_args
+
+# Each old name for gcp_conn_id, and a word in the name of every module whose operators took it.
+_GOOGLE_CONNECTIONS = {"bigquery_conn_id": "bigquery", "google_cloud_storage_conn_id": "gcs"}
+
+
+def translator_for(init: Callable[..., None], parameters: frozenset[str]) -> Translator | None:
+    if init.__module__.startswith("airflow.providers.google.") and "gcp_conn_id" in parameters:
+        taken = [name for name, word in _GOOGLE_CONNECTIONS.items() if word in init.__module__]
+        return partial(_google, [name for name in taken if name not in parameters])
+    by_class = {"DockerOperator": _docker, "KubernetesPodOperator": _pod, "SFTPOperator": _sftp}
+    return by_class.get(init.__qualname__.partition(".")[0])
+
+
+def _google(old_names: list[str], arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    """The task's own arguments beat default_args, whichever name each uses."""
+    named = {arguments.pop(name, None) for name in old_names}
+    if arguments.get("gcp_conn_id") != defaults.get("gcp_conn_id"):
+        named.add(arguments["gcp_conn_id"])
+    named = named - {None} or {defaults.get(name) for name in (*old_names, "gcp_conn_id")} - {None}
+    if len(named) > 1:
+        raise TypeError(f"Google's operators now use one Connection, gcp_conn_id, and not both of {sorted(named)}.")
+    if named:
+        arguments["gcp_conn_id"] = named.pop()
+
+
+def _docker(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    if isinstance(removes := arguments.get("auto_remove"), bool):
+        arguments["auto_remove"] = "success" if removes else "never"
+    if volumes := arguments.pop("volumes", defaults.get("volumes")):
+        mount = import_string("docker.types.Mount")
+        arguments["mounts"] = [*(arguments.get("mounts") or ()), *map(mount.parse_mount_string, volumes)]
+
+
+def _sftp(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    if hook := arguments.pop("ssh_hook", defaults.get("ssh_hook")):
+        fields = ("ssh_conn_id", "remote_host", "username", "password", "key_file", "port", "conn_timeout")
+        sftp_hook = import_string("airflow.providers.sftp.hooks.sftp.SFTPHook")
+        arguments.setdefault("sftp_hook", sftp_hook(**{name: getattr(hook, name) for name in fields}))
+
+
+def _pod(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    if arguments.get("is_delete_operator_pod") is False:  # still accepted, but no longer heeded
+        arguments.setdefault("on_finish_action", "keep_pod")
+    # Left alone, this would reach BaseOperator, and the pod would have no limits.
+    resources = arguments.pop("resources", defaults.get("resources"))
+    if isinstance(resources, Mapping):
+        amounts: dict[str, Arguments] = {"requests": {}, "limits": {}}
+        for name, amount in resources.items():
+            kind, _, what = name.partition("_")  # Airflow 1.10's request_memory, limit_gpu and the like
+            if name in amounts:
+                amounts[name] |= amount
+            elif f"{kind}s" not in amounts:
+                raise TypeError(f"A pod's resources have no {name!r}. Use container_resources.")
+            elif amount is not None:
+                amounts[f"{kind}s"]["nvidia.com/gpu" if what == "gpu" else what.replace("_", "-")] = amount
+        resources = import_string("kubernetes.client.models.V1ResourceRequirements")(**amounts)
+    if resources is not None:
+        arguments.setdefault("container_resources", resources)

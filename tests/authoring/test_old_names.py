@@ -1,0 +1,64 @@
+"""Names that providers, pendulum and the settings have changed. The operators stand where a provider's would."""
+
+import pytest
+from airflow.models import BaseOperator, DagBag
+
+SOURCE = """
+class DockerOperator(BaseOperator):
+    def __init__(self, auto_remove="never", **kwargs):
+        super().__init__(**kwargs)
+        self.auto_remove = auto_remove
+
+class GoogleOperator(BaseOperator):
+    def __init__(self, gcp_conn_id="google_cloud_default", **kwargs):
+        super().__init__(**kwargs)
+        self.gcp_conn_id = gcp_conn_id
+"""
+
+
+def operator(module, name, **arguments):
+    namespace = {"__name__": module, "BaseOperator": BaseOperator}
+    exec(SOURCE, namespace)
+    return namespace[name](task_id="t", **arguments)
+
+
+def google(module, **arguments):
+    return operator(f"airflow.providers.google.cloud.{module}", "GoogleOperator", **arguments)
+
+
+@pytest.mark.parametrize(("module", "expected"), [("airflow.providers.docker.operators", "success"), ("mine", True)])
+def test_only_the_providers_own_class_is_translated(here, module, expected):
+    assert operator(module, "DockerOperator", default_args={"auto_remove": True}).auto_remove == expected
+
+
+@pytest.mark.parametrize(
+    ("module", "arguments", "expected"),
+    [
+        ("bigquery", {"bigquery_conn_id": "own", "default_args": {"gcp_conn_id": "shared"}}, "own"),
+        ("bigquery", {"gcp_conn_id": "own", "default_args": {"bigquery_conn_id": "shared"}}, "own"),
+        ("bigquery", {"default_args": {"bigquery_conn_id": "shared"}}, "shared"),
+        ("gcs", {"default_args": {"bigquery_conn_id": "shared"}}, "google_cloud_default"),
+    ],
+)
+def test_the_old_name_of_a_connection_picks_the_same_account(here, module, arguments, expected):
+    assert google(module, **arguments).gcp_conn_id == expected
+
+
+def test_two_accounts_are_refused(here):
+    with pytest.raises(TypeError, match=r"not both of \['a', 'b'\]"):
+        google("gcs_to_bigquery", bigquery_conn_id="a", google_cloud_storage_conn_id="b")
+
+
+def test_old_names_of_pendulum_and_of_settings(here, home):
+    home.write(
+        "old.py",
+        """
+        import pendulum
+        from airflow import configuration
+        start = pendulum.datetime(2019, 12, 17, tzinfo=pendulum.tz.timezone("America/Toronto"))
+        dag = DAG("old", start_date=start, description=configuration.get("core", "BASE_LOG_FOLDER"), **MANUAL)
+        """,
+    )
+    dag = DagBag().dags["old"]
+    assert dag.start_date.isoformat() == "2019-12-17T05:00:00+00:00"
+    assert dag.description == str(home.path / "slipstream-logs")
