@@ -85,6 +85,7 @@ def test_a_dag_knows_its_runs(dag):
     assert [(ti.run_id, ti.task_id) for ti in dag.get_task_instances(DAYS[0], state="failed")] == [("day2", "load")]
     assert (dag.get_active_runs(), dag.get_is_paused()) == ([], False)
     ti = TaskInstance(dag.get_task("load"), DAYS[1])
+    assert ti.current_state() == "failed"
     ti.refresh_from_db()
     assert (ti.state, ti.run_id, ti.try_number) == ("failed", "day2", 1)
 

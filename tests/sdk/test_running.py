@@ -101,14 +101,14 @@ def test_bash_exit_codes_environment_and_long_commands(dag):
     assert [result(run, "env"), result(run, "long")] == ["2024-02-29 env 你好", "done"]
 
 
-def test_branches_and_short_circuits(dag):
+def test_branches_and_short_circuits(dag, era):
     left, right, join, last = (EmptyOperator(task_id=name) for name in ("left", "right", "join", "last"))
     join.trigger_rule, last.trigger_rule = "none_failed", "all_done"
     BranchPythonOperator(task_id="branch", python_callable=lambda: "left") >> [left, right] >> join
     join >> ShortCircuitOperator(task_id="gate", python_callable=lambda: []) >> last
-    LatestOnlyOperator(task_id="latest") >> EmptyOperator(task_id="manual_runs_pass")
+    LatestOnlyOperator(task_id="latest") >> EmptyOperator(task_id="after_latest")
     skipped = {name for name, state in states(dag.test(DAY)).items() if state != "success"}
-    assert skipped == {"right", "last"}
+    assert skipped == {"right", "last", *["after_latest"] * (era == 2)}  # to Airflow 2 a test run is not a manual one
 
 
 def test_callbacks_around_each_kind_of_ending(dag):

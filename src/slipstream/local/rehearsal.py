@@ -94,14 +94,15 @@ def rehearse(
     return DagRun(run, dag)
 
 
-def run_here(port: LocalPort, dag: DAG, job: AttemptJob, progress: Progress) -> Outcome:
+def run_here(port: LocalPort, dag: DAG, job: AttemptJob, progress: Progress, *, test_mode: bool = False) -> Outcome:
+    """As in Airflow, `test_mode` is on for a single task and off for a whole run."""
     task_id, environment = job.task.task_id, dict(os.environ)
     log.info("Task %s, try %d", task_id, job.task.try_number)
     if not job.task.leg:
         port.xcoms = {name: value for name, value in port.xcoms.items() if name[0] != job.task.key}
     ti = instance_for(dag, job)
     ti.task = copy.copy(ti.task)  # rendering replaces its fields, and the DAG may be run again
-    ti.test_mode = True
+    ti.test_mode = test_mode
     try:
         outcome = run_attempt(ti, job.id, progress)
     finally:

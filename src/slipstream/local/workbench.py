@@ -61,7 +61,7 @@ class Workbench:
     ) -> TaskState:
         progress = Progress(failed=lambda error: pdb.post_mortem(error.__traceback__) if post_mortem else None)
         job = self._job(task_id, run, params)
-        while wait := (outcome := run_here(self._port, self._dag, job, progress)).wait:
+        while wait := (outcome := run_here(self._port, self._dag, job, progress, test_mode=True)).wait:
             wait.ended = sit_out(wait, job)
             job.task.wait, job.task.leg = wait, job.task.leg + 1
         return outcome.state

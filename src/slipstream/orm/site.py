@@ -66,7 +66,7 @@ def running_task() -> Any:
 
 def _running_attempt() -> AttemptJob | None:
     ti = running_task()
-    if ti is None or ti.test_mode or ti.record.state is not TaskState.RUNNING:  # a DAG's callback belongs to no try
+    if ti is None or not ti.record.run or ti.record.state is not TaskState.RUNNING:  # a test, or a DAG's callback
         return None
     run = ti.dag_run
     return AttemptJob(ti.record.job_id, "", run.dag.rules, run.record, ti.record, 0, "", run.record.queued_at)

@@ -138,7 +138,7 @@ def _triggering_events(context: Context, *, by_uri: bool) -> TriggeringEvents:
 
 def _next_date(context: Context) -> Any:
     run, dag = context["dag_run"], context["dag"]
-    if run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL_JOB):
+    if run.external_trigger or run.run_type in (RunType.DATASET_TRIGGERED, RunType.ASSET_TRIGGERED):
         return run.logical_date
     following = dag.next_dagrun_info(dag.get_run_data_interval(run), restricted=False)
     return following.logical_date if following else None

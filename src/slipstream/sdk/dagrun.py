@@ -39,7 +39,9 @@ class DagRun(metaclass=Queryable):
         self.record, self.dag = record, dag
         self.id, self.dag_id, self.run_id = record.id, record.dag_id, record.run_id
         self.run_type, self.clear_number = record.run_type, record.clear_number
-        self.external_trigger = record.run_type is RunType.MANUAL
+        # A test run is not stored, and to Airflow 2 it is not triggered from outside either.
+        is_test_under_2 = not record.id and dag is not None and dag.rules.era == 2
+        self.external_trigger = record.run_type is RunType.MANUAL and not is_test_under_2
         self.is_backfill = record.run_type is RunType.BACKFILL_JOB
 
     @cached_property

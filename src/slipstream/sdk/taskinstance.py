@@ -31,7 +31,7 @@ class TaskInstanceKey(NamedTuple):
 
 
 class TaskInstance(TaskInstanceQueries):
-    test_mode = False
+    test_mode = _made_by_user = False
     start_date: DateTime | None = date_of("started_at")
     end_date: DateTime | None = date_of("ended_at")
 
@@ -44,6 +44,7 @@ class TaskInstance(TaskInstanceQueries):
         map_index: int = -1,
     ) -> None:
         """As users' own tests make one. It belongs to a run that is not stored."""
+        self._made_by_user = True
         date = timezone.plain_utc(execution_date) if execution_date else utcnow()
         dag = task.get_dag() or DAG(task.dag_id, schedule=None)
         interval = dag.make_timetable().manual_interval(date)
@@ -110,7 +111,7 @@ class TaskInstance(TaskInstanceQueries):
         return self.record.may_retry
 
     def current_state(self, session: Any = None) -> TaskState | None:
-        if not (self.dag_run.id or self.test_mode):
+        if self._made_by_user:
             return self.stored_state()
         current = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
         return current.state if current else None
