@@ -83,3 +83,13 @@ def test_metrics_and_health_follow_the_work_the_lead_and_the_database(home, post
     finally:
         postgresql.start()
     home.wait(lambda: {health(port), health(other_port)} == {(200, "leading"), (200, "standing by")})
+
+
+def test_json_logs_are_one_object_a_line_whatever_they_hold(home):
+    home.configure(logging__json_logs=True)
+    home.write("broken.py", "raise ValueError('two\\nlines')")
+    home.start()
+    home.wait(lambda: "Import error" in home.output and home.output.endswith("\n"))
+    [error] = [entry for entry in map(json.loads, home.output.splitlines()) if entry["level"] == "error"]
+    assert "two\nlines" in error["event"]
+    assert error["logger"] == "slipstream.scheduler.journal"

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -120,6 +121,13 @@ def test_calls_to_a_frozen_server_fail_and_then_work_again(server, server_url):
         assert replace_value(connected, "next") is None
 
 
+def test_closing_leaves_no_thread_so_that_the_web_server_can_be_forked(postgresql):
+    before = set(threading.enumerate())
+    with opened(postgresql.new_database()) as db, db.read():
+        [watchdog] = set(threading.enumerate()) - before
+    assert not watchdog.is_alive()
+
+
 def test_each_of_airflows_url_forms_reaches_the_same_database(server, server_url):
     schemes = {
         "postgresql": ["postgres", "postgresql+psycopg2", "postgresql+psycopg", "postgresql+asyncpg"],
@@ -232,3 +240,19 @@ def test_a_dag_runs_on_a_server_and_queries_it_through_a_session(home, server_ur
     run = home.run("d")
     assert run.state == "success", home.log(run, "look")
     assert home.result(run, "look") == [0, ["first", "second"], run.logical_date.isoformat(), "running", "2", True]
+
+
+def test_a_result_that_the_server_would_refuse_fails_its_task_and_no_other(home, mariadb):
+    home.configure(database__sql_alchemy_conn=mariadb.new_database())
+    home.write(
+        "d.py",
+        """
+        with DAG("d", **MANUAL):
+            large = PythonOperator(task_id="large", python_callable=lambda: "x" * 17 * 2**20, show_return_value_in_logs=False)
+            large >> PythonOperator(task_id="after", python_callable=lambda: 1, trigger_rule="all_done")
+        """,
+    )
+    home.start()
+    run = home.run("d")
+    assert home.states(run) == {"large": "failed", "after": "success"}
+    assert "max_allowed_packet" in home.log(run, "large")

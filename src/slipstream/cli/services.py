@@ -12,8 +12,10 @@ from slipstream import __version__
 from slipstream.actions.cluster import uses_celery
 from slipstream.actions.site import Site
 from slipstream.cli import options
+from slipstream.cli.json_logs import JsonFormatter
 from slipstream.cli.output import harmless
 from slipstream.cli.session import use_dags_folder
+from slipstream.model.settings import Settings
 from slipstream.scheduler.service import Scheduler
 from slipstream.web import server
 
@@ -33,7 +35,7 @@ class _Console(logging.Formatter):
 
 def log_to_console(level: int = logging.INFO, file: Path | None = None) -> None:
     handler = logging.FileHandler(file, encoding="utf-8") if file else logging.StreamHandler(sys.stdout)
-    handler.setFormatter(_Console())
+    handler.setFormatter(JsonFormatter() if Settings().boolean("logging", "json_logs") else _Console())
     logging.getLogger("slipstream").addHandler(handler)
     logging.getLogger("slipstream").setLevel(level)
 

@@ -128,6 +128,7 @@ def _task_spec(task: BaseOperator, priorities: dict[str, int], setups: dict[str,
     if task.execution_timeout is not None and not isinstance(task.execution_timeout, timedelta):
         raise UserError(f"The execution_timeout of task {task.task_id!r} must be a timedelta.")
     check_name("pool name", str(task.pool))
+    check_name("name of a queue", str(task.queue or "default"))
     backoff = task.retry_exponential_backoff
     return TaskSpec(
         task.task_id,

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from slipstream.actions.answers import Answers
+from slipstream.actions.fitting import fitting_outcome
 from slipstream.actions.site import Site
 from slipstream.model.children import Decided, Executing, Rendered
 from slipstream.model.clock import utcnow
@@ -142,8 +143,7 @@ class AttemptWatch(Watch):
         if wait := outcome.wait:
             wait.what = self.output.masker.hide_text(wait.what)
             wait.trigger = wait.trigger and replace(wait.trigger, kwargs=self._site.cipher.seal(wait.trigger.kwargs))
-        self._report(outcome)
-        self.output.say(
-            f"Waits for {wait.what}." if wait else f"Ended: {outcome.state}. {outcome.reason or ''}".strip()
-        )
+        self._report(outcome := fitting_outcome(self._site.db, outcome))
+        ending = f"Ended: {outcome.state}. {outcome.reason or ''}".strip()
+        self.output.say(f"Waits for {outcome.wait.what}." if outcome.wait else ending)
         self.output.close()

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from slipstream.actions.answers import Answers
+from slipstream.actions.fitting import fitting_parse
 from slipstream.actions.site import Site
 from slipstream.model.children import Prepared
 from slipstream.model.dag import ParsedDag
@@ -65,7 +66,7 @@ class ParseWatch(_Loading):
             result.error = result.error and self.output.masker.hide_text(result.error)
             result.footprint = self._with_requests(result.footprint)
             result.dags = tuple(self._sealed(dag) if dag.spec.watchers else dag for dag in result.dags)
-            self._report(result)
+            self._report(fitting_parse(self._site.db, result))
 
     def _sealed(self, dag: ParsedDag) -> ParsedDag:
         seal = self._site.cipher.seal

@@ -66,6 +66,10 @@ class Server(Database):
         """Leases and heartbeats keep a shared database changing, so the clock says as much as the server could."""
         return int(time.time())
 
+    def close(self) -> None:
+        super().close()
+        self._watchdog.rest()
+
     @abstractmethod
     def _connect(self) -> Any:
         """A new connection of the driver's, made from `_arguments`."""

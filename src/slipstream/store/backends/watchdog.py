@@ -55,6 +55,7 @@ class Watchdog:
         self._lines: dict[Any, Line] = {}
         self._changing = threading.Lock()
         self._patrol: threading.Thread | None = None
+        self._hurry = threading.Event()
 
     @contextmanager
     def watch(self, line: Line) -> Iterator[None]:
@@ -71,12 +72,21 @@ class Watchdog:
     def call(self, raw: Any) -> AbstractContextManager[None]:
         return self._lines.get(raw) or nullcontext()
 
+    def rest(self) -> None:
+        """If nothing is being watched, its thread has ended when this returns, so the process may fork."""
+        with self._changing:
+            patrol = None if self._lines else self._patrol
+        if patrol:
+            self._hurry.set()
+            patrol.join(_TICK_SECONDS)
+
     def _run(self) -> None:
         """Never waits for the server itself, and ends when there is nothing to watch."""
         probe: threading.Thread | None = None
         probed_at = 0.0
         while True:
-            time.sleep(_TICK_SECONDS)
+            self._hurry.wait(_TICK_SECONDS)
+            self._hurry.clear()
             with self._changing:
                 if not self._lines:
                     self._patrol = None
