@@ -57,8 +57,10 @@ def test_old_names_of_pendulum_and_of_settings(here, home):
         from airflow import configuration
         start = pendulum.datetime(2019, 12, 17, tzinfo=pendulum.tz.timezone("America/Toronto"))
         dag = DAG("old", start_date=start, description=configuration.get("core", "BASE_LOG_FOLDER"), **MANUAL)
+        dag << EmptyOperator(task_id="joined")
         """,
     )
     dag = DagBag().dags["old"]
+    assert dag.task_ids == ["joined"]
     assert dag.start_date.isoformat() == "2019-12-17T05:00:00+00:00"
     assert dag.description == str(home.path / "slipstream-logs")

@@ -163,9 +163,11 @@ class DAG(DagQueries):
         return f"<DAG: {self.dag_id}>"
 
     def __rshift__(self, tasks: Any) -> Any:
-        """In Airflow 1.10, `dag >> task` put the task in the DAG."""
+        """In Airflow 1.10, `dag >> task` and `dag << task` put the task in the DAG."""
         self.add_tasks(as_list(tasks))
         return tasks
+
+    __lshift__ = __rshift__
 
     # Tasks
 

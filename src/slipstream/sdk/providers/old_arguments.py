@@ -16,21 +16,25 @@ _GOOGLE_CONNECTIONS = {"bigquery_conn_id": "bigquery", "google_cloud_storage_con
 def translator_for(init: Callable[..., None], parameters: frozenset[str]) -> Translator | None:
     if init.__module__.startswith("airflow.providers.google.") and "gcp_conn_id" in parameters:
         taken = [name for name, word in _GOOGLE_CONNECTIONS.items() if word in init.__module__]
-        return partial(_google, [name for name in taken if name not in parameters])
+        return partial(_connection, "gcp_conn_id", [name for name in taken if name not in parameters])
+    if init.__module__.startswith("airflow.providers.amazon.aws.transfers.") and "s3_conn_id" not in parameters:
+        return partial(_connection, "aws_conn_id", ["s3_conn_id"]) if "aws_conn_id" in parameters else None
     by_class = {"DockerOperator": _docker, "KubernetesPodOperator": _pod, "SFTPOperator": _sftp}
     return by_class.get(init.__qualname__.partition(".")[0])
 
 
-def _google(old_names: list[str], arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+def _connection(new_name: str, old_names: list[str], arguments: Arguments, defaults: Mapping[str, Any]) -> None:
     """The task's own arguments beat default_args, whichever name each uses."""
+    if not any(name in arguments or name in defaults for name in old_names):
+        return
     named = {arguments.pop(name, None) for name in old_names}
-    if arguments.get("gcp_conn_id") != defaults.get("gcp_conn_id"):
-        named.add(arguments["gcp_conn_id"])
-    named = named - {None} or {defaults.get(name) for name in (*old_names, "gcp_conn_id")} - {None}
+    if arguments.get(new_name) != defaults.get(new_name):
+        named.add(arguments.get(new_name))
+    named = named - {None} or {defaults.get(name) for name in (*old_names, new_name)} - {None}
     if len(named) > 1:
-        raise TypeError(f"Google's operators now use one Connection, gcp_conn_id, and not both of {sorted(named)}.")
+        raise TypeError(f"The operator now takes one Connection, as {new_name}, and not both of {sorted(named)}.")
     if named:
-        arguments["gcp_conn_id"] = named.pop()
+        arguments[new_name] = named.pop()
 
 
 def _docker(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
