@@ -1,12 +1,15 @@
 """A throwaway installation with default settings, and a real scheduler on it."""
 
 import os
+import socket
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from slipstream.actions.site import Site
 from slipstream.actions.trigger import trigger
@@ -82,6 +85,21 @@ class Bench:
 def bench():
     with tempfile.TemporaryDirectory(prefix="slipstream-bench-") as home:
         yield Bench(Path(home))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def footprint(pid):
+    """Of a process and all under it: memory (PSS) in MB, and CPU seconds, with those of children that have ended."""
+    root, memory, cpu = psutil.Process(pid), 0, 0
+    for process in (root, *root.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            memory += process.memory_full_info().pss / 1e6
+            cpu += sum(process.cpu_times()[:4])
+    return memory, cpu
 
 
 def report(*measures):
