@@ -85,7 +85,8 @@ def run_attempt(ti: TaskInstance, attempt_id: str, progress: Progress) -> Outcom
     if error and not (isinstance(error, SystemExit) and error.code in (0, None)):
         _record_error(outcome, error)
         progress.failed(error)
-    context = context or ti.get_template_context()
+    if context is None:
+        context = ti.get_template_context()
     if template := ti.task.map_index_template:
         with suppress(Exception):  # it may name what the task sets only if it gets that far
             outcome.label = shorten(str(ti.task.render_template(template, context)), _LONGEST_LABEL)

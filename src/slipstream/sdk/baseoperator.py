@@ -323,7 +323,7 @@ class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=Bas
         overridden = type(self).get_template_env is not BaseOperator.get_template_env
         return Renderer(
             getattr(context, "with_every_key", context),
-            (lambda: environment) if environment else cache(self.get_template_env),
+            (lambda: environment) if environment else self.get_template_env,
             as_list(self.template_ext),
             plain_syntax=not (environment or native or customised or overridden),
             is_text=self._is_text_despite_extension,

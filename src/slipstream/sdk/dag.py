@@ -380,6 +380,8 @@ class DAG(DagQueries):
 
     def with_own_interval(self, run: RunRecord) -> RunRecord:
         """Only here can a user's timetable say what interval a manual run covers."""
+        if self.schedule is None or isinstance(self.schedule, str):  # most are, and each task comes this way
+            return run
         if (
             run.run_type is RunType.MANUAL
             and run.logical_date

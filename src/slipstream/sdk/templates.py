@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Any, cast
 
 import jinja2
@@ -88,10 +89,14 @@ class Renderer:
 
         `is_text` is asked about a string that ends like a template file, when there is no such file.
         """
-        self._context, self._environment = context, environment
+        self._context, self._make_environment = context, environment
         self._extensions, self._plain_syntax, self._is_text = tuple(extensions), plain_syntax, is_text
         self._verbatim = verbatim
         self._seen: set[int] = set()
+
+    @cached_property
+    def _environment(self) -> jinja2.Environment:
+        return self._make_environment()
 
     def render_fields(self, owner: Any, fields: Iterable[str]) -> None:
         self._seen.add(id(owner))
@@ -105,7 +110,7 @@ class Renderer:
                 setattr(owner, name, rendered)
 
     def render(self, value: Any) -> Any:
-        if id(value) in self._verbatim:
+        if value is None or id(value) in self._verbatim:
             return value
         match value:
             case str():
@@ -130,7 +135,7 @@ class Renderer:
     def _render_text(self, text: str) -> Any:
         if text.endswith(self._extensions):
             try:
-                return self._run(self._environment().get_template(text))
+                return self._run(self._environment.get_template(text))
             except jinja2.TemplateNotFound as error:
                 if error.name != text:
                     raise
@@ -139,7 +144,7 @@ class Renderer:
                     raise jinja2.TemplateNotFound(text, f"{error.message}. {hint}") from None
         if self._plain_syntax and not any(mark in text for mark in ("{{", "{%", "{#", "\r")):
             return text.removesuffix("\n")  # all that Jinja would do to it
-        return self._run(self._environment().from_string(text)) if text else text
+        return self._run(self._environment.from_string(text)) if text else text
 
     def _run(self, template: jinja2.Template) -> Any:
         # Template.render would copy the context, and so compute every value in it.

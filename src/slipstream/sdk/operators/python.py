@@ -1,6 +1,7 @@
 """Operators that call a Python function."""
 
-from collections.abc import Callable, Collection, Coroutine, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from types import CoroutineType, GeneratorType
 from typing import Any
 
 from slipstream.sdk.assets import Metadata
@@ -49,7 +50,7 @@ class PythonOperator(BaseOperator):
         context.update(self.op_kwargs, templates_dict=self.templates_dict)
         self.op_kwargs = self.determine_kwargs(context)
         value = self.execute_callable()
-        if isinstance(value, Generator):
+        if isinstance(value, GeneratorType):
             value = _take_metadata(value, context)
         if value is not None and self.show_return_value_in_logs:
             self.log.info("Returned: %s", _abridged(value))
@@ -60,7 +61,7 @@ class PythonOperator(BaseOperator):
 
     def execute_callable(self) -> Any:
         value = self.python_callable(*self.op_args, **self.op_kwargs)
-        if isinstance(value, Coroutine):
+        if isinstance(value, CoroutineType):
             import asyncio
 
             return asyncio.run(value)
