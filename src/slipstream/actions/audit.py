@@ -27,8 +27,11 @@ def acting_as(actor: str) -> Iterator[None]:
 
 
 def record(tx: Connection, event: str, dag_id: str | None = None, run_id: str | None = None, detail: str = "") -> None:
-    actor = (_actor.get() or _account())[:MAX_ID_LENGTH]
-    audit.add(tx, [AuditRecord(utcnow(), actor, event, dag_id, run_id, detail[:_LONGEST_DETAIL])])
+    audit.add(tx, [AuditRecord(utcnow(), actor(), event, dag_id, run_id, detail[:_LONGEST_DETAIL])])
+
+
+def actor() -> str:
+    return (_actor.get() or _account())[:MAX_ID_LENGTH]
 
 
 def _account() -> str:

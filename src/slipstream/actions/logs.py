@@ -10,13 +10,15 @@ from slipstream.actions.site import Site
 from slipstream.model.errors import UserError
 from slipstream.model.jobs import log_path
 from slipstream.model.settings import Settings
-from slipstream.store import log_chunks
+from slipstream.store import imported, log_chunks
 
 
 def log_file(site: Site, attempt_id: str) -> Path:
     """A local file with all of the log so far. It may not exist. Ask again to see what has been added since."""
     local = log_path(site.log_folder, attempt_id)
     with site.db.read() as tx:
+        if attempt_id.startswith(imported.ATTEMPT_PREFIX):
+            return imported.old_log(tx, attempt_id) or local
         chunks = log_chunks.listing(tx, attempt_id)
         if not chunks or (chunks[0][2] and _size(local) == chunks[0][1]):
             return local

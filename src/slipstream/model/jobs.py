@@ -9,6 +9,7 @@ from msgspec import Struct
 from slipstream.model.assets import AssetUpdate
 from slipstream.model.dag import ParsedDag, TriggerSpec
 from slipstream.model.inputs import Input
+from slipstream.model.inspection import Inspection
 from slipstream.model.records import CallbackRecord, RunRecord, TaskRecord
 from slipstream.model.rules import Rules
 from slipstream.model.states import TaskState
@@ -51,6 +52,7 @@ class ParseJob(Struct, tag=True):
     id: str
     fileloc: str
     span: tuple[datetime, datetime] | None = None  # list custom timetables' runs in this span, and not the next ones
+    inspect: bool = False  # for `slipstream check`
 
 
 class TriggerJob(Struct, tag=True):
@@ -108,6 +110,7 @@ class ParseResult(Struct, tag=True):
     dags: tuple[ParsedDag, ...] = ()
     error: str | None = None
     footprint: Footprint = Footprint()
+    inspection: Inspection | None = None
 
 
 Report = Outcome | ParseResult | Fired

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import socket
+import time
 import traceback
 from contextlib import suppress
 from typing import NoReturn
@@ -22,6 +23,7 @@ from slipstream.runtime.attempt import Progress, flush_output, instance_for, run
 from slipstream.runtime.callbacks import run_callback
 from slipstream.runtime.describe import describe_file, with_subdags
 from slipstream.runtime.guard import stand_guard
+from slipstream.runtime.inspection import inspect_file
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
 from slipstream.runtime.signals import set_handler
@@ -90,12 +92,14 @@ def _share(fileloc: str) -> tuple[LoadedFile, Prepared]:
 
 
 def _parse(job: ParseJob) -> ParseResult:
+    began = time.monotonic()
     loaded, prepared = _share(job.fileloc)
-    footprint = prepared.footprint
+    footprint, seconds = prepared.footprint, time.monotonic() - began
     dags = describe_file(loaded, reads_clock=footprint.reads_clock, span=job.span)
     if any(isinstance(dag.spec.schedule, Listed) and dag.spec.schedule.custom for dag in dags):
         footprint = replace(footprint, fully_tracked=False)  # a timetable may read the clock
-    return ParseResult(job.id, job.fileloc, tuple(dags), loaded.error, footprint)
+    inspection = inspect_file(loaded, footprint, seconds) if job.inspect else None
+    return ParseResult(job.id, job.fileloc, tuple(dags), loaded.error, footprint, inspection)
 
 
 def run_job(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Outcome:

@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import Column, Connection, MetaData, String, Table, insert, inspect, select
 
 from slipstream.model.errors import UserError
-from slipstream.store import cluster, log_chunks, schema, web_schema  # noqa: F401 (they add their tables)
+from slipstream.store import cluster, log_chunks, schema, switching_schema, web_schema  # noqa: F401 (for tables)
 from slipstream.store.database import Database
 
 REVISION = "0001"  # the newest migration
