@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -76,6 +76,24 @@ def find_rule(tx: Connection, name: str) -> Rule:
     if rule := alerts.rule(tx, name):
         return rule
     raise NotFoundError("alert rule", name, (each.name for each in alerts.rules(tx)))
+
+
+def list_rules(tx: Connection) -> list[tuple[Rule, int]]:
+    """Each with the number of its alerts that have not been sent yet."""
+    unsent = alerts.unsent_counts(tx)
+    return [(rule, unsent.get(rule.name, 0)) for rule in alerts.rules(tx)]
+
+
+def describe(rule: Rule, unsent: int) -> dict[str, Any]:
+    """All that may be shown of it."""
+    return {
+        **{name: getattr(rule, name) for name in ("name", "service", "events", "dags", "tags")},
+        "late_minutes": rule.late_after / 60,
+        "start_minutes": rule.start_within / 60,
+        "quiet_minutes": rule.quiet_for / 60,
+        "unsent": unsent,
+        "error": rule.error,
+    }
 
 
 def delete_rule(site: Site, name: str) -> None:
@@ -171,7 +189,7 @@ def _is_stalled(dag: DagRecord, active: list[RunRecord], limit: datetime) -> boo
 def _describe(tx: Connection, status: Status, condition: _Condition) -> str:
     if condition.event == "import_error":
         file = dags.get_file(tx, condition.subject)
-        return (file and file.error or "").partition("\n")[0].removeprefix(condition.subject).lstrip(",: ")  # noqa: RUF021
+        return str(file and file.error).partition("\n")[0].removeprefix(condition.subject).lstrip(",: ")
     found = explain(tx, status, condition.subject, condition.run_id)
     return " ".join(f"{each.task_id}: {each.reason}" if each.task_id else each.reason for each in found[:3])
 

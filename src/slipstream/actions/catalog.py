@@ -1,7 +1,9 @@
 """Keeping the stored DAGs in line with what their files define."""
 
+import os
 from collections.abc import Iterable
 from datetime import datetime
+from pathlib import Path
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -38,6 +40,27 @@ def record_parse(tx: Connection, settings: Settings, result: ParseResult, now: d
     if stored is None or replace(stored, changed_at=now) != record:
         dags.put_file(tx, record)
     return record
+
+
+def record_parses(tx: Connection, settings: Settings, results: list[ParseResult], now: datetime) -> list[FileRecord]:
+    """A file that is refused a DAG gets a second turn, since the DAG may have moved from one later in the list."""
+    records = [record_parse(tx, settings, result, now) for result in results]
+    return [
+        record if record.error == result.error else record_parse(tx, settings, result, now)
+        for record, result in zip(records, results, strict=True)
+    ]
+
+
+def use_dags_folder(folder: Path) -> None:
+    """For this process and all that it starts."""
+    os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(folder.absolute())
+
+
+def import_root(dags_folder: Path, place: Path) -> Path:
+    """The folder from which the DAG files at `place` import their helper modules."""
+    if place.is_relative_to(dags_folder):
+        return dags_folder
+    return place if place.is_dir() else place.parent
 
 
 def forget_files(tx: Connection, filelocs: Iterable[str]) -> None:

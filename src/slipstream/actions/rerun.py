@@ -16,7 +16,7 @@ from slipstream.model.dates import parse_date
 from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
 from slipstream.model.records import UNMAPPED, RunRecord, TaskAddress, TaskKey, TaskRecord
-from slipstream.model.states import FAILED, FINISHED, RUN_FINISHED, RunState, TaskState
+from slipstream.model.states import FAILED, FINISHED, LIVE, RUN_FINISHED, RunState, TaskState
 from slipstream.store import inbox, runs, tasks
 
 
@@ -141,7 +141,7 @@ def mark_run(
         if preview:
             return touched
         for task in marked:
-            otherwise = TaskState.FAILED if task.state is TaskState.RUNNING else TaskState.SKIPPED
+            otherwise = TaskState.FAILED if task.state in LIVE else TaskState.SKIPPED
             set_state(task, TaskState.SUCCESS if succeeded else otherwise, reason, now)
         run.state, run.ended_at, run.reason = state, now, reason
         tasks.save(tx, marked)

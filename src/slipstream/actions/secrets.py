@@ -11,12 +11,13 @@ from sqlalchemy import Connection
 
 from slipstream.actions import audit
 from slipstream.actions.site import Site
+from slipstream.model.clock import utcnow
 from slipstream.model.connection import ConnectionRecord
 from slipstream.model.errors import ConflictError, NotFoundError, UserError
 from slipstream.model.notices import SecretsChanged
 from slipstream.model.records import VariableRecord
 from slipstream.model.sizes import MAX_CONNECTION_BYTES, MAX_VARIABLE_BYTES, check_name, check_size
-from slipstream.store import inbox, secrets
+from slipstream.store import alerts, inbox, secrets, variable_history
 from slipstream.store.secrets import Kind, Sealed
 
 OnExisting = Literal["overwrite", "skip", "fail"]
@@ -64,11 +65,13 @@ def list_connections(site: Site) -> list[ConnectionRecord]:
 def set_connections(site: Site, records: Iterable[ConnectionRecord], on_existing: OnExisting) -> list[str]:
     """Store all of them, or none. Returns the ids that were skipped."""
     with site.action() as tx:
-        return [
-            each.conn_id
-            for each in records
-            if not _write(site, tx, "connection", each.conn_id, msgspec.json.encode(each).decode(), None, on_existing)
-        ]
+        return [each.conn_id for each in records if not write_connection(site, tx, each, on_existing)]
+
+
+def write_connection(
+    site: Site, tx: Connection, record: ConnectionRecord, on_existing: OnExisting = "overwrite"
+) -> bool:
+    return _write(site, tx, "connection", record.conn_id, msgspec.json.encode(record).decode(), None, on_existing)
 
 
 def open_connection(site: Site, sealed: Sealed) -> ConnectionRecord:
@@ -95,6 +98,8 @@ def write_deletion(tx: Connection, kind: Kind, name: str) -> bool:
     if removed := secrets.remove(tx, kind, name):
         inbox.post(tx, SecretsChanged())
         audit.record(tx, f"delete {kind.title()}", detail=name)
+        if kind == "variable":
+            variable_history.add(tx, name, utcnow(), audit.actor(), None, None)
     return removed
 
 
@@ -109,12 +114,16 @@ def rotate_key(site: Site) -> int:
             each.sealed = site.cipher.seal(text)
             secrets.put(tx, each)
         secrets.reseal_in_xcoms(tx, partial(_reseal, site))
+        variable_history.reseal(tx, partial(_reseal, site))
+        for rule in alerts.rules(tx):
+            rule.sealed_url = _reseal(site, rule.sealed_url)
+            alerts.put_rule(tx, rule)
         audit.record(tx, "rotate key")
     return len(stored)
 
 
 def _reseal(site: Site, token: str) -> str:
-    with suppress(UserError):  # an old XCom whose key is lost cannot be stored again, and must not bar every rotation
+    with suppress(UserError):  # an old value whose key is lost cannot be stored again, and must not bar every rotation
         return site.cipher.seal_repeatably(site.cipher.open(token, "It"))
     return token
 
@@ -146,4 +155,6 @@ def _write(
     if old is None or new.stamp != old.stamp:
         inbox.post(tx, SecretsChanged())
         audit.record(tx, f"set {kind.title()}", detail=name)
+        if kind == "variable":
+            variable_history.add(tx, name, utcnow(), audit.actor(), new.description, new.sealed)
     return True

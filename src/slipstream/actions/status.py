@@ -1,10 +1,12 @@
 """The state of DAGs, runs and tasks, each with the reason that it waits or ended as it did."""
 
 from datetime import datetime
+from functools import cache, partial
 from itertools import islice
 
 from sqlalchemy import Connection
 
+from slipstream.actions.cluster import why_queued
 from slipstream.actions.lookup import backfill_of, graph_of, tasks_of
 from slipstream.actions.site import Site
 from slipstream.engine import waiting
@@ -13,7 +15,7 @@ from slipstream.model.assets import unmet
 from slipstream.model.clock import utcnow
 from slipstream.model.records import DagRecord, RunRecord, TaskRecord
 from slipstream.model.rules import era_mismatch
-from slipstream.model.states import FINISHED, RUN_FINISHED
+from slipstream.model.states import FINISHED, RUN_FINISHED, TaskState
 from slipstream.store import assets, runs
 
 
@@ -54,7 +56,13 @@ class Status:
         )
         unfinished = {task.task_id for task in ordered if task.state not in FINISHED}
         unfinished |= graph.tasks.keys() - {task.task_id for task in ordered}
-        return [(task, waiting.why_task(task, unfinished, graph, run_reason)) for task in ordered]
+        unclaimed = cache(partial(why_queued, self._tx))
+        return [
+            (task, unclaimed(graph.tasks[task.task_id].queue))
+            if task.state is TaskState.QUEUED and task.task_id in graph.tasks
+            else (task, waiting.why_task(task, unfinished, graph, run_reason))
+            for task in ordered
+        ]
 
     def of_backfill(self, dag: DagRecord, backfill_id: int) -> str:
         """What its foremost run is doing."""

@@ -12,11 +12,13 @@ import click
 from slipstream.actions import dags as dag_actions
 from slipstream.actions import rerun
 from slipstream.actions.lookup import find_dag, graph_of, tasks_of
+from slipstream.actions.resume import resume
 from slipstream.actions.status import Status
 from slipstream.actions.trigger import trigger
-from slipstream.cli import drawing, options, session
+from slipstream.cli import drawing, live, options, session
 from slipstream.cli.backfill import dags_backfill
 from slipstream.cli.output import confirm, count, harmless, note, show
+from slipstream.cli.tasks import TOUCHED_COLUMNS, carry_out
 from slipstream.cli.testing import dags_test
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.clock import utcnow
@@ -30,6 +32,7 @@ from slipstream.timetables.timetable import schedule_text
 _LISTED = ("dag_id", "fileloc", "owners", "is_paused", "schedule", "rules", "status")
 _MOST_COUNTED = 1000
 _local = click.option("-l", "--local", is_flag=True, help="Parse the files here, and not by way of the scheduler.")
+_wait = click.option("-w", "--wait", is_flag=True, help="Show the tasks as they run, and exit 1 if the run fails.")
 _as_regex = click.option("--treat-dag-id-as-regex", "as_regex", is_flag=True, help="DAG_ID is a regular expression.")
 
 
@@ -136,17 +139,33 @@ def show_graph(dag_id: str, save: Path | None, subdir: Path | None) -> None:
 @options.output
 @options.stored_subdir
 @options.ignored("--no-replace-microseconds")
-def trigger_run(dag_id: str, run_id: str | None, date: datetime | None, conf: dict[str, Any] | None, form: str) -> None:
+@_wait
+@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="With --wait: exit 1 after so long.")
+def trigger_run(
+    dag_id: str,
+    run_id: str | None,
+    date: datetime | None,
+    conf: dict[str, Any] | None,
+    form: str,
+    wait: bool,
+    timeout: float | None,
+) -> None:
     """Start a run."""
     site = session.fresh_site(dag_id)
     run = trigger(site, dag_id, run_id=run_id, logical_date=date, conf=conf)
+    if wait:
+        note(f"Triggered {run.run_id}. Ctrl-C stops the watching, and not the run.")
+        run = live.follow(site, run, timeout)
     row = _run_row(run) | {
         "dag_run_id": run.run_id,
         "conf": conf or {},
         "data_interval_start": run.interval_start,
         "data_interval_end": run.interval_end,
     }
-    show([row], form, table_columns=("dag_id", "run_id", "state", "logical_date", "conf"))
+    if not (wait and form == "table"):
+        show([row], form, table_columns=("dag_id", "run_id", "state", "logical_date", "conf"))
+    if wait:
+        sys.exit(run.state is not RunState.SUCCESS)
     with site.db.read() as tx:
         if held := Status(site, tx).held(find_dag(tx, dag_id)):
             note(f"The run is queued. {held}")
@@ -237,6 +256,56 @@ def mark(dag_id: str, date_or_run_id: str, new_state: str, yes: bool) -> None:
     confirm(f"Mark {run_id} {new_state}, which changes {count(len(touched), 'task')}?", yes=yes)
     rerun.mark_run(site, dag_id, run_id, RunState(new_state))
     click.echo(f"Marked {run_id} {new_state}.")
+
+
+@dags.command("resume")
+@click.argument("dag_id")
+@click.argument("named", metavar="[RUN]...", nargs=-1)
+@click.option("--all", "every", is_flag=True, help="Every failed run.")
+@options.start_date
+@options.end_date
+@_as_regex
+@click.option("-n", "--dry-run", is_flag=True, help="Only list the tasks that would run again.")
+@options.yes
+@options.output
+def resume_runs(
+    dag_id: str,
+    named: tuple[str, ...],
+    every: bool,
+    start: datetime | None,
+    end: datetime | None,
+    as_regex: bool,
+    dry_run: bool,
+    yes: bool,
+    form: str,
+) -> None:
+    """Run again what failed, and what that kept from running. Tasks that succeeded are not repeated.
+
+    It takes the named runs, or the failed runs between two dates, or else the newest failed run.
+    """
+    many = every or bool(start or end)
+    if named and (many or as_regex):
+        raise click.UsageError("Name runs of one DAG, or choose them with --all or dates, but not both.")
+    site = session.fresh_site(None if as_regex else dag_id)
+    with site.db.read() as tx:
+        dag_ids = options.dag_ids(dag_id, stored.ids(tx)) if as_regex else [find_dag(tx, dag_id).dag_id]
+        if as_regex and not many:
+            raise click.UsageError("For several DAGs, give --all or a date.")
+        chosen = [session.named_run(tx, dag_id, each) for each in named]
+        run_ids = (
+            None if many else [run.run_id for run in chosen or runs.find(tx, dag_id, state=RunState.FAILED, limit=1)]
+        )
+
+    def act(preview: bool) -> list[rerun.Touched]:
+        return resume(site, dag_ids, run_ids, start=start, end=end, preview=preview)
+
+    if dry_run:
+        show([vars(each) for each in act(True)], form, table_columns=TOUCHED_COLUMNS, empty="Nothing has failed.")
+        return
+    carry_out("Resume", act, yes=yes)
+    with site.db.read() as tx:
+        if not as_regex and (held := Status(site, tx).held(find_dag(tx, dag_id))):
+            note(held)
 
 
 @dags.command()

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from slipstream.model.errors import UserError
 Row = Mapping[str, Any]
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if code != 10}
-_COLOURS = {
+STATE_COLOURS = {
     **dict.fromkeys(("failed", "upstream_failed", "broken"), "red"),
     **dict.fromkeys(("up_for_retry", "retired"), "yellow"),
     "success": "green",
@@ -62,6 +62,10 @@ def harmless(text: str) -> str:
     return text.translate(_CONTROLS)
 
 
+def styled_state(state: str | None, width: int = 0) -> str:
+    return click.style(f"{state or 'waiting':<{width}}", fg=STATE_COLOURS.get(state or ""))
+
+
 def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
@@ -88,17 +92,17 @@ def count(number: int, thing: str) -> str:
 
 
 @contextmanager
-def progress(what: str, total: int) -> Iterator[Callable[[int, str], None]]:
-    """Yields update(done, remark). A bar on a terminal; elsewhere a line now and then. Quick work shows nothing."""
+def progress(what: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yields update(done, remark, total). A bar on a terminal, elsewhere an occasional line; none if quick."""
     shown_at, said, bar = time.monotonic(), "", None
 
-    def update(done: int, remark: str = "") -> None:
+    def update(done: int, remark: str = "", total: int = total) -> None:
         nonlocal shown_at, said, bar
         waited, line = time.monotonic() - shown_at, f"{what}: {done:,} of {total:,}. {remark}".strip()
         if bar is None and waited > _QUIET_SECONDS / 4 and os.isatty(2):
             bar = _start_bar(what, total)
         if bar:
-            bar.update(bar.task_ids[0], completed=done, remark=harmless(remark))
+            bar.update(bar.task_ids[0], completed=done, total=total, remark=harmless(remark))
         elif waited > _QUIET_SECONDS and line != said:
             note(line)
             shown_at, said = time.monotonic(), line
@@ -122,7 +126,7 @@ def _start_bar(what: str, total: int) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, datetime):
+    if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, Enum):
         return value.value
@@ -147,7 +151,7 @@ def _print_fitted(columns: list[str], cells: list[list[str]]) -> None:
         *(Column(name, overflow="fold") for name in columns), box=SIMPLE_HEAD, show_edge=False, pad_edge=False
     )
     for row in cells:
-        table.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in row))
+        table.add_row(*(Text(cell, STATE_COLOURS.get(cell, "")) for cell in row))
     Console().print(table)
 
 

@@ -1,6 +1,5 @@
 """Giving a command an up-to-date view of the DAGs, whether or not a scheduler is running."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from slipstream.actions import catalog
+from slipstream.actions.catalog import use_dags_folder as use_dags_folder
 from slipstream.actions.lookup import find_dag, find_run
 from slipstream.actions.site import Site
 from slipstream.cli import options
@@ -24,11 +24,6 @@ from slipstream.model.states import DagStatus
 from slipstream.store import dags, runs
 
 _CATCH_UP_SECONDS = 5.0
-
-
-def use_dags_folder(folder: Path) -> None:
-    """For this process and all that it starts."""
-    os.environ["AIRFLOW__CORE__DAGS_FOLDER"] = str(folder.absolute())
 
 
 def fresh_site(dag_id: str | None = None) -> Site:
@@ -82,26 +77,11 @@ def newest_run(tx: Connection, dag_id: str) -> RunRecord:
 
 def listed_runs(site: Site, dag_id: str, start: datetime, end: datetime) -> Listed | None:
     """For a backfill: what a DAG's own timetable says about a span. None if it has no timetable of its own."""
-    from slipstream.worker.refresh import parse_files
+    from slipstream.worker import refresh
 
     with site.db.read() as tx:
         dag = find_dag(tx, dag_id)
-    if not (isinstance(dag.spec.schedule, Listed) and dag.spec.schedule.custom):
-        return None
-    use_dags_folder(site.dags_folder)
-    results: list[ParseResult] = []
-    parse_files(site, [dag.fileloc], results.append, (start, end))
-    for parsed in results[0].dags:
-        if parsed.spec.dag_id == dag_id and isinstance(parsed.spec.schedule, Listed):
-            return parsed.spec.schedule
-    raise UserError(results[0].error or f"{dag.fileloc} no longer defines DAG {dag_id!r}.")
-
-
-def import_root(site: Site, place: Path) -> Path:
-    """The folder from which the DAG files at `place` import their helper modules."""
-    if place.is_relative_to(site.dags_folder):
-        return site.dags_folder
-    return place if place.is_dir() else place.parent
+    return refresh.listed_runs(site, dag, start, end)
 
 
 def _fileloc(site: Site, dag_id: str | None) -> str | None:
@@ -118,11 +98,7 @@ def _refresh(site: Site, files: list[str], *, whole: bool) -> None:
     with site.action() as tx:
         if whole:
             catalog.forget_files(tx, {file.fileloc for file in dags.files(tx)}.difference(files))
-        refused = [
-            each for each in results if catalog.record_parse(tx, site.settings, each, utcnow()).error != each.error
-        ]
-        for result in refused:  # a DAG that has moved to this file from one that came later in the list
-            catalog.record_parse(tx, site.settings, result, utcnow())
+        catalog.record_parses(tx, site.settings, results, utcnow())
 
 
 def _await_scheduler(site: Site, files: list[str], *, whole: bool) -> None:
@@ -141,7 +117,7 @@ def _await_scheduler(site: Site, files: list[str], *, whole: bool) -> None:
 def _parse(site: Site, files: list[str], place: Path) -> list[ParseResult]:
     from slipstream.worker.refresh import parse_files
 
-    use_dags_folder(import_root(site, place))
+    use_dags_folder(catalog.import_root(site.dags_folder, place))
     results: list[ParseResult] = []
     with progress("Reading DAG files", len(files)) as update:
 

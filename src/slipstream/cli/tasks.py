@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from slipstream.actions import rerun
+from slipstream.actions.logs import log_file
 from slipstream.actions.lookup import find_attempt, find_dag, find_task, graph_of
 from slipstream.actions.rerun import Selection, Touched
 from slipstream.actions.status import Status
@@ -18,10 +19,10 @@ from slipstream.cli.output import confirm, count, note, show
 from slipstream.cli.testing import tasks_render, tasks_test
 from slipstream.engine.graph import Graph
 from slipstream.model.errors import NotFoundError, UserError
-from slipstream.model.jobs import log_path
-from slipstream.model.states import FAILED, PARKED, TaskState
+from slipstream.model.states import FAILED, LIVE, PARKED, TaskState
 from slipstream.store import dags
 
+TOUCHED_COLUMNS = ("dag_id", "run_id", "task_id", "map_index", "state")
 _MOST_PREVIEWED = 50
 _FOLLOW_SECONDS = 0.2
 _upstream = click.option("-u", "--upstream", is_flag=True, help="Also the tasks before them.")
@@ -127,7 +128,7 @@ def clear(
 ) -> None:
     """Make tasks run again. Running ones are stopped first."""
     site = session.fresh_site(None if dag_regex else dag_id)
-    states = [*(FAILED if only_failed else ()), *[TaskState.RUNNING] * only_running] or None
+    states = [*(FAILED if only_failed else ()), *(LIVE if only_running else ())] or None
     with site.db.read() as tx:
         dag_ids = options.dag_ids(dag_id, dags.ids(tx)) if dag_regex else [dag_id]
         graphs = {each: graph_of(tx, find_dag(tx, each)) for each in dag_ids}
@@ -148,7 +149,7 @@ def clear(
         )
         for each in dag_ids
     ]
-    _carry_out(
+    carry_out(
         "Clear",
         lambda preview: [task for each in selections for task in rerun.clear(site, each, preview=preview)],
         yes=yes,
@@ -194,7 +195,7 @@ def mark(
         reach["future"],
         map_indexes=map_indexes or None,
     )
-    _carry_out(
+    carry_out(
         "Change", lambda preview: rerun.mark_tasks(site, selection, TaskState(new_state), preview=preview), yes=yes
     )
 
@@ -219,8 +220,9 @@ def logs(
         except NotFoundError as error:
             reasons = {each.key: why for each, why in Status(site, tx).of_tasks(find_dag(tx, dag_id), run)}
             raise UserError(f"{error} {reasons[task.key]}".strip()) from None
-    path, position = log_path(site.log_folder, attempt.id), 0
+    position = 0
     while True:
+        path = log_file(site, attempt.id)
         if path.exists():
             with path.open("rb") as file:
                 file.seek(position)
@@ -238,13 +240,13 @@ def logs(
             task = find_task(tx, run, task_id, map_index)
 
 
-def _carry_out(verb: str, action: Callable[[bool], list[Touched]], *, yes: bool) -> None:
+def carry_out(verb: str, action: Callable[[bool], list[Touched]], *, yes: bool) -> None:
     """`action` is told whether it is only a preview."""
     if not yes and (preview := action(True)):
         show(
             [vars(each) for each in preview[:_MOST_PREVIEWED]],
             "table",
-            table_columns=("dag_id", "run_id", "task_id", "map_index", "state"),
+            table_columns=TOUCHED_COLUMNS,
         )
         if len(preview) > _MOST_PREVIEWED:
             note(f"… and {len(preview) - _MOST_PREVIEWED:,} more")

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from slipstream.actions.catalog import import_root
 from slipstream.actions.lookup import find_dag, find_runnable_dag
 from slipstream.cli import drawing, options, session
+from slipstream.cli.output import harmless, styled_state
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.records import RunRecord
 from slipstream.model.states import DagStatus, RunState, TaskState
@@ -44,6 +46,8 @@ def dags_test(
     """Run a whole DAG here and now, storing nothing. Exits 1 if the run fails."""
     bench, _ = _open(dag_id, dagfile_path or subdir, None)
     state = bench.run_dag(date, conf, mark_success_pattern)
+    for task_id, ended_as in bench.states.items():
+        click.echo(f"{styled_state(ended_as, width=15)} {harmless(task_id)}", err=True)
     if show_dagrun or save_dagrun:
         drawing.emit(drawing.dot(dag_id, bench.parsed.tasks, bench.states), save_dagrun)
     sys.exit(state is not RunState.SUCCESS)
@@ -111,7 +115,7 @@ def _open(
             except NotFoundError:
                 if (run := options.date_if_one(date_or_run_id)) is None:
                     raise
-    session.use_dags_folder(session.import_root(site, (place or Path(dag.fileloc)).absolute()))
+    session.use_dags_folder(import_root(site.dags_folder, (place or Path(dag.fileloc)).absolute()))
     return Workbench(dag, map_index), run
 
 

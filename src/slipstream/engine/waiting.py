@@ -9,7 +9,7 @@ from slipstream.engine.node import sources_of
 from slipstream.model.assets import Condition, in_words
 from slipstream.model.dag import Named
 from slipstream.model.records import BackfillOptions, DagRecord, RunRecord, TaskRecord
-from slipstream.model.states import FINISHED, PARKED, RUN_FINISHED, DagStatus, RunState, TaskState
+from slipstream.model.states import FINISHED, LIVE, PARKED, RUN_FINISHED, DagStatus, RunState
 from slipstream.timetables.timetable import effective_schedule
 
 NO_SCHEDULER = "No scheduler is running. Start one with `slipstream standalone`."
@@ -70,7 +70,7 @@ def why_run(run: RunRecord, dag: DagRecord, now: datetime, held: str | None, bac
 
 def why_task(task: TaskRecord, unfinished: Container[str], graph: Graph, run_reason: str) -> str:
     """`unfinished` are the ids of its run's unfinished tasks, and `run_reason` is what `why_run` says of that run."""
-    if task.state in FINISHED or task.state is TaskState.RUNNING:
+    if task.state in FINISHED or task.state in LIVE:
         return task.reason or ""
     if task.retry_at:
         return f"The next try is at {task.retry_at.isoformat(timespec='seconds')}. {task.reason or ''}".strip()

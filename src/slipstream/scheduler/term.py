@@ -12,7 +12,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from slipstream.actions import catalog
+from slipstream.actions import alerts, catalog
 from slipstream.actions.cluster import uses_celery
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
@@ -32,6 +32,7 @@ from slipstream.scheduler.watcher import Survey, Watcher
 from slipstream.store import dags, facts
 from slipstream.store.dags import FileRecord
 from slipstream.store.database import StorageError
+from slipstream.worker import courier
 from slipstream.worker.broker import Publisher
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,7 @@ class Term:
                 lambda survey: loop.call_soon_threadsafe(self._on_survey, survey),
             )
             cleanup.callback(watcher.close)
+            self._alerts_due = cleanup.enter_context(courier.running(site))
             gc.freeze()
             while True:
                 self._wake.clear()
@@ -174,6 +176,9 @@ class Term:
             were_live = list(coordinator.attempts.values())
             orders = coordinator.step(tx, events, fleet.own, now)
             stale = self._stale_files(tx, files, orders)
+            alerted = alerts.raise_for_ended(tx, orders.ended_runs, now)
+        if alerted:
+            self._alerts_due.set()
         self._events, self._parses, self._gone_files = Events(), [], set()
         if self._surveyed:
             self._stored_files = None

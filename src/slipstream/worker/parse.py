@@ -18,8 +18,8 @@ from slipstream.worker.watch import Allowances, Watch
 
 
 class _Loading(Watch):
-    def __init__(self, site: Site, allowances: Allowances) -> None:
-        super().__init__(allowances, Answers(site), Output(), MAX_PARSE_OUTPUT_BYTES)
+    def __init__(self, site: Site, allowances: Allowances, answers: Answers | None = None) -> None:
+        super().__init__(allowances, answers or Answers(site), Output(), MAX_PARSE_OUTPUT_BYTES)
         self._over = False
 
     def terminate(self, verdict: str) -> None:
@@ -43,9 +43,14 @@ class _Loading(Watch):
 
 class ParseWatch(_Loading):
     def __init__(
-        self, site: Site, allowances: Allowances, job: ParseJob, report: Callable[[ParseResult], None]
+        self,
+        site: Site,
+        allowances: Allowances,
+        job: ParseJob,
+        report: Callable[[ParseResult], None],
+        answers: Answers | None = None,
     ) -> None:
-        super().__init__(site, allowances)
+        super().__init__(site, allowances, answers)
         self._site, self._job, self._report = site, job, report
         self._file = Input("path", job.fileloc, path_stamp(job.fileloc))
 
@@ -65,8 +70,10 @@ class ParseWatch(_Loading):
         if self._conclude():
             result.error = result.error and self.output.masker.hide_text(result.error)
             result.footprint = self._with_requests(result.footprint)
-            result.dags = tuple(self._sealed(dag) if dag.spec.watchers else dag for dag in result.dags)
-            self._report(fitting_parse(self._site.db, result))
+            if not self._job.inspect:  # a check stores nothing, and so needs no key and no database
+                result.dags = tuple(self._sealed(dag) if dag.spec.watchers else dag for dag in result.dags)
+                result = fitting_parse(self._site.db, result)
+            self._report(result)
 
     def _sealed(self, dag: ParsedDag) -> ParsedDag:
         seal = self._site.cipher.seal

@@ -11,6 +11,22 @@ WHOLE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "slipstream_alert_rule",
+        sa.Column("name", sa.String(length=250), nullable=False),
+        sa.Column("sealed_url", sa.Text(), nullable=False),
+        sa.Column("service", sa.String(length=250), nullable=False),
+        sa.Column("events", sa.Text(), nullable=False),
+        sa.Column("dags", sa.Text(), nullable=False),
+        sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("late_after", sa.Double(), nullable=False),
+        sa.Column("start_within", sa.Double(), nullable=False),
+        sa.Column("quiet_for", sa.Double(), nullable=False),
+        sa.Column("next_message_at", sa.DateTime(), nullable=True),
+        sa.Column("failures", WHOLE, nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "slipstream_asset_alias",
         sa.Column("id", WHOLE, nullable=False),
         sa.Column("uri", sa.String(length=1500), nullable=False),
@@ -87,6 +103,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name"),
     )
     op.create_table(
+        "slipstream_imported_item",
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("name", sa.String(length=250), nullable=False),
+        sa.Column("stamp", sa.String(length=40), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "name"),
+    )
+    op.create_table(
         "slipstream_inbox",
         sa.Column("id", WHOLE, nullable=False),
         sa.Column("notice", sa.Text(), nullable=False),
@@ -140,6 +163,32 @@ def upgrade() -> None:
         sa.Column("last_login", sa.DateTime(), nullable=True),
         sa.PrimaryKeyConstraint("username"),
     )
+    op.create_table(
+        "slipstream_variable_version",
+        sa.Column("name", sa.String(length=250), nullable=False),
+        sa.Column("number", WHOLE, autoincrement=False, nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=True),
+        sa.Column("actor", sa.String(length=250), nullable=True),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("sealed", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("name", "number"),
+    )
+    op.create_table(
+        "slipstream_alert",
+        sa.Column("id", WHOLE, nullable=False),
+        sa.Column("rule", sa.String(length=250), nullable=False),
+        sa.Column("event", sa.String(length=32), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.String(length=250), nullable=True),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("raised_at", sa.DateTime(), nullable=False),
+        sa.Column("send_after", sa.DateTime(), nullable=False),
+        sa.Column("lasting", sa.Boolean(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["rule"], ["slipstream_alert_rule.name"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("slipstream_alert_by_rule", "slipstream_alert", ["rule", "sent_at"])
     op.create_table(
         "slipstream_asset_use",
         sa.Column("id", WHOLE, nullable=False),
@@ -276,6 +325,16 @@ def upgrade() -> None:
         sa.Column("worker", sa.String(length=40), nullable=False),
         sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "slipstream_imported_run",
+        sa.Column("run", WHOLE, autoincrement=False, nullable=False),
+        sa.Column("theirs", sa.String(length=40), nullable=False),
+        sa.Column("ours", sa.String(length=40), nullable=False),
+        sa.Column("log_pattern", sa.Text(), nullable=True),
+        sa.Column("mapped_log_pattern", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["run"], ["slipstream_run.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run"),
     )
     op.create_table(
         "slipstream_log_chunk",

@@ -1,0 +1,181 @@
+"""The runs that schedules would make, whether or not their DAGs are paused."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
+from itertools import islice, takewhile
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from slipstream.actions.lookup import graph_of
+from slipstream.engine.new_runs import upcoming
+from slipstream.engine.waiting import why_never_due
+from slipstream.model.dag import Cron, Every, Interval, Listed, Named, Schedule, Window, Zone
+from slipstream.model.errors import UserError
+from slipstream.model.records import DagRecord
+from slipstream.model.rules import Rules
+from slipstream.model.states import DagStatus
+from slipstream.timetables.timetable import effective_schedule, timetable_for
+
+MOST_RUNS = 100_000
+_MOST_OVERDUE_LISTED = 100
+_WEEK = timedelta(days=7)
+_MOST_SAMPLED = 7 * 24 * 12
+
+
+class PlannedRun(Struct):
+    dag_id: str
+    starts_at: datetime  # in the DAG's time zone, as the interval is
+    interval_start: datetime
+    interval_end: datetime
+    ds: date
+    overdue: bool  # it would start as soon as the DAG is unpaused
+    paused: bool
+    clock_change: str | None
+
+
+class BusyHour(Struct):
+    hour: datetime
+    runs: int
+    tasks: int
+    dag_ids: list[str]
+
+
+class Plan(Struct):
+    runs: list[PlannedRun]
+    hours: list[BusyHour]  # those in which runs start, in order; overdue runs are not counted
+    notes: list[str]
+
+
+def plan(
+    tx: Connection,
+    dags: Sequence[DagRecord],
+    start: datetime | None,
+    end: datetime | None,
+    now: datetime,
+    *,
+    zone: tzinfo | None = UTC,
+    own_timetable: Callable[[DagRecord, datetime, datetime], Listed | None] = lambda *_: None,
+) -> Plan:
+    """Runs that come due from `start` to `end`: by default a week for one DAG, and a day for several.
+
+    Without `start`, overdue runs are included. `zone` is that of the busy hours.
+    """
+    lower = max(start or now, now)
+    if lower.year > 9000:
+        raise UserError("That is too far ahead to plan.")
+    end = end or lower + (_WEEK if len(dags) == 1 else timedelta(days=1))
+    if start and end < start:
+        raise UserError(f"The end, {end.isoformat()}, is before the start, {start.isoformat()}.")
+    planned: list[PlannedRun] = []
+    notes: list[str] = []
+    sizes: dict[str, int] = {}
+    shared: dict[object, list[Interval]] = {}  # many DAGs have the same few schedules
+    for dag in dags:
+        if dag.status is not DagStatus.ACTIVE or dag.spec.schedule == Named("continuous"):
+            cause = "it runs continuously" if dag.status is DagStatus.ACTIVE else f"it is {dag.status}"
+            notes.append(f"{dag.dag_id} is left out: {cause}.")
+            continue
+        if never := why_never_due(dag, now):
+            notes.append(f"{dag.dag_id}: {never}")
+            continue
+        overdue: list[Interval] = []
+        if start is None or start < now:
+            owed = islice(_due_by(upcoming(dag, now), min(now, end)), _MOST_OVERDUE_LISTED if len(dags) == 1 else 1)
+            overdue = [each for each in owed if start is None or each.due >= start]
+            if (backlog := owed_runs(dag, now)) > 1:
+                notes.append(f"{dag.dag_id} would first catch up on about {backlog:,} runs.")
+        if listed := own_timetable(dag, lower - timedelta(days=366), end):
+            dag = replace(dag, spec=replace(dag.spec, schedule=listed))
+        key = repr((dag.spec.schedule, dag.rules, dag.spec.catchup, dag.spec.window, dag.last_scheduled))
+        if key not in shared:
+            ahead = (each for each in _from(dag, lower, now) if each.due >= lower and each.due > now)
+            shared[key] = list(islice(_due_by(ahead, end), MOST_RUNS + 1))
+        if len(planned) + len(shared[key]) > MOST_RUNS:
+            raise UserError(f"That is more than {MOST_RUNS:,} runs. Choose a shorter span, or fewer DAGs.")
+        planned += _described(dag, overdue + shared[key], now)
+        sizes[dag.dag_id] = len(graph_of(tx, dag).tasks) if shared[key] else 0
+    planned.sort(key=lambda run: (run.starts_at.timestamp(), run.dag_id))
+    return Plan(planned, _busy_hours(planned, sizes, zone), notes)
+
+
+def owed_runs(dag: DagRecord, now: datetime) -> int:
+    """About how many runs unpausing would make at once. Past the first few, it goes by a week of the schedule."""
+    first = list(islice(_due_by(upcoming(dag, now), now), 3))
+    if len(first) < 3:
+        return len(first)
+    schedule = effective_schedule(dag.spec.schedule, dag.rules)
+    if not isinstance(schedule, Cron | Every):
+        return sum(1 for _ in _due_by(upcoming(dag, now), now))
+    spacing = _spacing(schedule, dag.rules) if isinstance(schedule, Cron) else (first[2].due - first[0].due) / 2
+    last = min(now, dag.spec.window.end or now)
+    return max(3, 1 + (last - first[0].due) // spacing)
+
+
+@lru_cache(maxsize=1024)
+def _spacing(schedule: Schedule, rules: Rules) -> timedelta:
+    monday = datetime(2024, 1, 1, tzinfo=UTC)
+    ticks: list[datetime] = []
+    for interval in islice(timetable_for(schedule, rules).between(monday, monday + 5000 * _WEEK), _MOST_SAMPLED + 1):
+        ticks.append(interval.start)
+        if len(ticks) > 2 and ticks[-1] - ticks[0] >= _WEEK:
+            break
+    return (ticks[-1] - ticks[0]) / (len(ticks) - 1) if len(ticks) > 1 else _WEEK
+
+
+def _due_by(intervals: Iterator[Interval], limit: datetime) -> Iterator[Interval]:
+    return takewhile(lambda interval: interval.due <= limit, intervals)
+
+
+def _from(dag: DagRecord, lower: datetime, now: datetime) -> Iterator[Interval]:
+    """The coming runs, having leapt to just before `lower`, which may be millions of runs away."""
+    timetable, last = timetable_for(dag.spec.schedule, dag.rules), next(upcoming(dag, now), None)
+    match effective_schedule(dag.spec.schedule, dag.rules):
+        case Cron() if last and last.due < lower:
+            last = timetable.following(last, Window(dag.spec.window.start), catchup=False, now=lower)
+        case Every((float() | int()) as seconds) if last and last.due < lower:
+            step = timedelta(seconds=seconds)
+            leap = (lower - last.due) // step * step
+            last = Interval(last.start + leap, last.end + leap)
+    while last and (dag.spec.window.holds(last.start) or isinstance(dag.spec.schedule, Listed)):
+        yield last
+        last = timetable.following(last, dag.spec.window, catchup=True, now=now)
+
+
+def _described(dag: DagRecord, intervals: list[Interval], now: datetime) -> Iterator[PlannedRun]:
+    zone = _tzinfo(dag.spec.timezone)
+    previous = dag.last_scheduled.due if dag.last_scheduled and intervals and intervals[0].due <= now else None
+    for each in intervals:
+        due, start, end = (moment.astimezone(zone) for moment in (each.due, each.start, each.end))
+        before = start if start != due else (previous or each.due - timedelta(hours=1)).astimezone(zone)
+        change = None
+        if shift := ((due.utcoffset() or timedelta()) - (before.utcoffset() or timedelta())) / timedelta(hours=1):
+            change = f"Clocks go {'forward' if shift > 0 else 'back'} {abs(shift):g} h in {zone}"
+            change += f": the interval is {(each.end - each.start) / timedelta(hours=1):g} h." if start != end else "."
+        yield PlannedRun(dag.dag_id, due, start, end, each.start.astimezone(UTC).date(), due <= now, dag.paused, change)
+        previous = each.due
+
+
+def _busy_hours(planned: list[PlannedRun], sizes: dict[str, int], zone: tzinfo | None) -> list[BusyHour]:
+    by_hour: dict[float, Counter[str]] = {}  # by timestamp, since the hour that clocks repeat equals itself
+    for run in planned:
+        if not run.overdue:
+            hour = run.starts_at.astimezone(zone).replace(minute=0, second=0, microsecond=0)
+            by_hour.setdefault(hour.timestamp(), Counter())[run.dag_id] += 1
+    return [
+        BusyHour(
+            datetime.fromtimestamp(hour, UTC).astimezone(zone),
+            runs.total(),
+            sum(sizes[dag_id] * count for dag_id, count in runs.items()),
+            sorted(runs, key=lambda dag_id: -sizes[dag_id] * runs[dag_id]),
+        )
+        for hour, runs in by_hour.items()
+    ]
+
+
+def _tzinfo(zone: Zone) -> tzinfo:
+    return ZoneInfo(zone) if isinstance(zone, str) else timezone(timedelta(seconds=zone))
