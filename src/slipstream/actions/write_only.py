@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+from sqlalchemy import Connection
 
 from slipstream.actions import secrets
 from slipstream.actions.site import Site
@@ -26,11 +27,16 @@ def edit_variable(site: Site, edited: VariableRecord, *, seen_stamp: str | None 
             raise secrets.not_found(site, "variable", edited.key)
         if seen_stamp not in (None, sealed.stamp):
             raise ConflictError(f"Variable {edited.key!r} has changed since you opened it. Nothing was stored.")
-        value = edited.value
-        if HIDDEN in value:
-            old = secrets.open_variable(site, sealed).value
-            value = _restore_text(value, old, Sensitivity(site.settings).hide_in_variable(edited.key, old))
+        value = meant_value(site, tx, edited.key, edited.value)
         secrets.write_variable(site, tx, VariableRecord(edited.key, value, edited.description))
+
+
+def meant_value(site: Site, tx: Connection, key: str, edited: str) -> str:
+    """With the stored secrets in place of ***."""
+    if HIDDEN not in edited or (sealed := stored.get(tx, "variable", key)) is None:
+        return edited
+    old = secrets.open_variable(site, sealed).value
+    return _restore_text(edited, old, Sensitivity(site.settings).hide_in_variable(key, old))
 
 
 def edit_connection(site: Site, conn_id: str, changes: Mapping[str, Any]) -> ConnectionRecord:

@@ -88,11 +88,15 @@ def sections(call: Call) -> list[tuple[str, str, str, str]]:
     every = (
         ("", _("DAGs"), "queue-list", "d", None),
         ("runs", _("Runs"), "play-circle", "r", None),
+        ("plan", _("Plan"), "calendar-days", "l", None),
         ("assets", _("Assets"), "circle-stack", "s", Right.READ_SITE),
         ("approvals", _("Approvals"), "hand-raised", "o", None),
         ("variables", _("Variables"), "variable", "v", Right.CONFIGURE),
         ("connections", _("Connections"), "link", "c", Right.CONFIGURE),
         ("pools", _("Pools"), "square-3-stack-3d", "p", Right.READ_SITE),
+        ("alerts", _("Alerts"), "bell", "e", Right.CONFIGURE),
+        ("check", _("Check DAG files"), "check-badge", "h", Right.CONFIGURE),
+        ("import-airflow", _("Import from Airflow"), "arrow-down-on-square", "i", Right.ADMINISTER),
         ("users", _("Users"), "users", "u", Right.ADMINISTER),
         ("audit", _("Audit log"), "clipboard-document-list", "a", Right.ADMINISTER),
     )

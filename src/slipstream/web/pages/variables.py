@@ -15,6 +15,7 @@ from slipstream.store import overview
 from slipstream.store import secrets as stored
 from slipstream.web import facts
 from slipstream.web.call import Call
+from slipstream.web.pages import reviews
 from slipstream.web.pages.base import FieldError, Pager, action, done, page, paging_of, parse_json, render
 from slipstream.web.viewer import gettext as _
 from slipstream.web.viewer import ngettext
@@ -56,7 +57,11 @@ def save(call: Call) -> Response:
         shown = facts.shown_variable(call, key).value
         # A text area turns every line ending into LF, which alone is no edit.
         value = shown if value == shown.replace("\r\n", "\n").replace("\r", "\n") else value
+        if review := reviews.of_variable(call, key, write_only.meant_value(call.site, call.tx, key, value)):
+            return review
         write_only.edit_variable(call.site, VariableRecord(key, value, call.field("description")), seen_stamp=stamp)
+    elif review := reviews.of_variable(call, key.strip(), value):
+        return review
     else:
         secrets.set_variables(
             call.site, [VariableRecord(key.strip(), value, call.field("description") or None)], "fail"
@@ -66,6 +71,8 @@ def save(call: Call) -> Response:
 
 @action("/variables/delete", Right.CONFIGURE)
 def delete(call: Call) -> Response:
+    if review := reviews.of_variable(call, call.field("name"), None):
+        return review
     secrets.delete(call.site, "variable", call.field("name"))
     return done(_("Deleted {name}", name=call.field("name")))
 

@@ -36,6 +36,11 @@ async function send(form, button) {
   if (answer.error) {
     complain(form, answer);
     if ("preview" in form.dataset) await preview(form);
+  } else if (answer.review) {
+    const place = form.querySelector("[data-review]");
+    place.innerHTML = answer.review; // drawn and escaped by the server, like every page
+    form.querySelector(".problem").textContent = "";
+    place.scrollIntoView({ block: "nearest" });
   } else if (answer.dialog) {
     await openDialog(answer.dialog);
   } else {
