@@ -112,7 +112,7 @@ def owed_runs(dag: DagRecord, now: datetime) -> int:
     if not isinstance(schedule, Cron | Every):
         return sum(1 for _ in _due_by(upcoming(dag, now), now))
     spacing = _spacing(schedule, dag.rules) if isinstance(schedule, Cron) else (first[2].due - first[0].due) / 2
-    last = min(now, dag.spec.window.end or now)
+    last = min(now, min(now, dag.spec.window.end or now) + (first[0].due - first[0].start))
     return max(3, 1 + (last - first[0].due) // spacing)
 
 
