@@ -226,6 +226,15 @@ def test_setting_a_state_changes_nothing_else(stored):
         run.get_task_instance("load").set_state(State.UP_FOR_RETRY)
 
 
+def test_other_changes_to_a_merged_object_are_refused(dag, session):
+    ti = TaskInstance(dag.get_task("load"), DAYS[1])
+    ti.max_tries = 9
+    session.merge(ti)
+    with pytest.raises(AirflowException, match=r"changing task_instance\.max_tries"):
+        session.flush()
+    session.rollback()
+
+
 def test_clearing_queues_the_run_again(dag):
     assert [ti.run_id for ti in dag.clear(only_failed=True, dry_run=True)] == ["day2"]
     assert dag.partial_subset("^load$", include_upstream=False).clear(start_date=DAYS[2]) == 1

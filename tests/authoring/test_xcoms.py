@@ -84,6 +84,13 @@ def test_tables_and_arrays():
     assert round_trip([np.int64(3), np.bool_(True)]) == [3, True]
 
 
+def test_with_pickling_on_nothing_is_changed(monkeypatch):
+    monkeypatch.setenv("AIRFLOW__CORE__ENABLE_XCOM_PICKLING", "True")
+    assert round_trip({1: 2j}) == {1: 2j}
+    assert round_trip(pd.DataFrame({"mixed": [1, "a"]}))["mixed"].tolist() == [1, "a"]
+    assert encode({"a": [1, None]}, "key") == '{"a": [1, null]}'
+
+
 def test_a_stored_value_does_not_choose_what_is_imported(tmp_path, monkeypatch):
     (tmp_path / "shapes.py").write_text("import dataclasses\n@dataclasses.dataclass\nclass Dot:\n    x: int")
     monkeypatch.syspath_prepend(tmp_path)

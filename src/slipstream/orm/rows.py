@@ -119,14 +119,18 @@ def _live_run(dag_id: str, run_id: str) -> DagRun:
 class _Stateful:
     """An object of a task's context has the state that it was made with, unless DAG code has set another."""
 
-    state: Any
+    stands_for: ClassVar[type]
 
     @classmethod
     def added(cls: Any, session: orm.Session, instance: Any) -> Any:
         return cls.required(session, instance)
 
     def values_from(self, instance: Any) -> dict[str, Any]:
-        return {} if instance.state == instance.given_state else {"state": instance.state}
+        """Of these only the state can be stored. The others are passed on in order to be refused, and not lost."""
+        record = instance.record
+        given = {"state": instance.given_state}
+        given |= {"conf": json.loads(record.conf)} if self.stands_for is DagRun else {"max_tries": record.max_tries}
+        return {name: value for name in given if (value := getattr(instance, name)) != given[name]}
 
 
 class DagRunRow(

@@ -40,6 +40,7 @@ class TaskInstanceQueries(metaclass=Queryable):
         if row := orm("runs").stored_instance(self):
             self.settle(row.state)
             self.run_id, self.try_number, self.max_tries = row.run_id, row.try_number, row.max_tries
+            self.record.max_tries = row.max_tries
             self.record.started_at, self.record.ended_at = row.start_date, row.end_date
 
     def stored_state(self) -> TaskState | None:

@@ -60,12 +60,10 @@ def without_backend(text: str) -> Any:
 
 
 def dumps(value: Any) -> str:
-    try:
-        return json.dumps(to_json(value))
-    except _NoJsonFormError:
-        if not port.settings().boolean("core", "enable_xcom_pickling"):
-            raise
+    """With pickling on, whatever JSON would change is pickled: DAGs that turn it on count on exact copies."""
+    if port.settings().boolean("core", "enable_xcom_pickling") and not _is_plain_json(value):
         return json.dumps(_tagged("pickle", base64.b64encode(pickle.dumps(value)).decode()))
+    return json.dumps(to_json(value))
 
 
 def loads(text: str) -> Any:
@@ -103,6 +101,12 @@ def _wrap(left: Any) -> str:
     """Backends for Airflow 2 leave bytes, and those for Airflow 3 leave JSON values. Each gets back what it left."""
     is_bytes = isinstance(left, bytes)
     return json.dumps({**_tagged("backend", left.decode("latin-1") if is_bytes else left), "bytes": is_bytes})
+
+
+def _is_plain_json(value: Any) -> bool:
+    if type(value) is dict:
+        return all(type(key) is str and _is_plain_json(item) for key, item in value.items())
+    return all(map(_is_plain_json, value)) if type(value) is list else type(value) in (*_PLAIN, bool)
 
 
 def _tagged(name: str, value: Any) -> dict[str, Any]:
