@@ -198,7 +198,8 @@ def _hash(password: str) -> str:
 def _hasher() -> "PasswordHasher":
     from argon2 import PasswordHasher
 
-    return PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+    # Past 32 MiB, malloc hands the memory back at once; a smaller block would stay with the idle server.
+    return PasswordHasher(time_cost=1, memory_cost=46 * 1024, parallelism=1)
 
 
 @cache
