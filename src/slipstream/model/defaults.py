@@ -47,6 +47,15 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "sensors": {"default_timeout": "604800"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
     "scheduler": {"min_file_process_interval": "30", "parsing_processes": "2"},
+    "oidc": {
+        "issuer": "",
+        "client_id": "",
+        "client_secret": "",
+        "scopes": "profile email",
+        "username_claim": "preferred_username",
+        "groups_claim": "groups",
+        "roles": "",
+    },
     "webserver": {
         "base_url": "http://localhost:8080",
         "web_server_host": "127.0.0.1",
@@ -114,5 +123,11 @@ OTHER_NAMES: dict[tuple[str, str], tuple[tuple[str, str], ...]] = {
 
 # Settings that may instead be given as `<key>_cmd`, a command that prints the value.
 FROM_COMMAND = frozenset(
-    {("core", "fernet_key"), ("celery", "broker_url"), ("database", "sql_alchemy_conn"), ("smtp", "smtp_password")}
+    {
+        ("core", "fernet_key"),
+        ("celery", "broker_url"),
+        ("database", "sql_alchemy_conn"),
+        ("smtp", "smtp_password"),
+        ("oidc", "client_secret"),
+    }
 )

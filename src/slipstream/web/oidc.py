@@ -34,20 +34,23 @@ class Provider:
         issuer = settings.text("oidc", "issuer")
         if urlsplit(issuer).scheme != "https" and urlsplit(issuer).hostname not in ("localhost", "127.0.0.1"):
             raise UserError(f"The setting [oidc] issuer is {issuer!r}; it must be an https:// address.")
+        for key in ("client_id", "roles"):
+            if not settings.text("oidc", key):
+                raise UserError(f"The setting [oidc] issuer needs [oidc] {key} too.")
         self._issuer = issuer
         self._callback = settings.text("webserver", "base_url").rstrip("/") + CALLBACK_PATH
-        self._username_claim = _optional(settings, "username_claim", "preferred_username")
-        self._groups_claim = _optional(settings, "groups_claim", "groups")
+        self._username_claim = settings.text("oidc", "username_claim")
+        self._groups_claim = settings.text("oidc", "groups_claim")
         self._grants = [grant.rpartition("=") for grant in settings.words("oidc", "roles")]
         if not all(group.strip() and role.strip() for group, _, role in self._grants):
             raise UserError("The setting [oidc] roles is written like `platform=Admin, analysts=Viewer`.")
         self._client = _client(
             client_id=settings.text("oidc", "client_id"),
-            client_secret=_optional(settings, "client_secret", "") or None,
+            client_secret=settings.text("oidc", "client_secret") or None,
             issuer=issuer,
             server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
             client_kwargs={
-                "scope": f"openid {_optional(settings, 'scopes', 'profile email')}",
+                "scope": f"openid {settings.text('oidc', 'scopes')}",
                 "code_challenge_method": "S256",
                 "default_timeout": _TIMEOUT_SECONDS,
             },
@@ -80,12 +83,7 @@ class Provider:
 
 
 def configured_provider(settings: Settings) -> Provider | None:
-    return Provider(settings) if _optional(settings, "issuer", "") else None
-
-
-def _optional(settings: Settings, key: str, default: str) -> str:
-    found = settings.find("oidc", key)
-    return found.value if found else default
+    return Provider(settings) if settings.text("oidc", "issuer") else None
 
 
 def _client(**options: Any) -> Any:
