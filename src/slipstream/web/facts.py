@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from datetime import datetime
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 from typing import Protocol
@@ -10,14 +10,13 @@ from typing import Protocol
 from slipstream.actions import secrets
 from slipstream.actions.access import Right
 from slipstream.actions.approvals import Question, open_approval, open_questions
-from slipstream.actions.cluster import why_queued
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.connection import ConnectionRecord
 from slipstream.model.dag import Cron
 from slipstream.model.dag_folder import archived_sources, is_archive
 from slipstream.model.errors import ConflictError, UserError
 from slipstream.model.masking import HIDDEN
-from slipstream.model.records import DagRecord, Interval, RunRecord, TaskRecord, VariableRecord
+from slipstream.model.records import DagRecord, Interval, TaskRecord, VariableRecord
 from slipstream.model.states import DagStatus, TaskState
 from slipstream.model.waits import Approval
 from slipstream.store import dags, overview, pools
@@ -72,15 +71,6 @@ def cron_in_words(expression: str, language: str = "en") -> str:
         return str(get_description(expression, options))
     except (FormatError, ValueError, IndexError):
         return expression
-
-
-def explained_tasks(call: Call, run: RunRecord) -> list[tuple[TaskRecord, str]]:
-    """Each with the reason that it waits, or ended as it did."""
-    specs, of_queue = call.graph(run).tasks, cache(partial(why_queued, call.tx))
-    return [
-        (task, of_queue(specs[task.task_id].queue) if task.state is TaskState.QUEUED and task.task_id in specs else why)
-        for task, why in call.status.of_tasks(call.dag, run)
-    ]
 
 
 def relative_path(fileloc: str, folder: Path) -> str:

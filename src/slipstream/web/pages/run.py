@@ -13,7 +13,7 @@ from slipstream.model.dates import parse_date
 from slipstream.model.records import RunRecord
 from slipstream.store import assets, history, overview
 from slipstream.store.history import RunFilter
-from slipstream.web import facts, outline
+from slipstream.web import outline
 from slipstream.web.call import Call
 from slipstream.web.pages.base import Pager, action, done, page, paging_of, render
 from slipstream.web.pages.charts import axis, graph_values, latest_runs
@@ -85,7 +85,7 @@ def _list_values(call: Call, dag_ids: list[str] | None, order: str) -> dict[str,
 
 
 def _gantt_values(call: Call, run: RunRecord) -> dict[str, Any]:
-    tasks = facts.explained_tasks(call, run)
+    tasks = call.status.of_tasks(call.dag, run)
     order = {task_id: place for place, task_id in enumerate(outline.outline(call.graph(run)).task_ids)}
     tasks.sort(key=lambda each: (order.get(each[0].task_id, len(order)), each[0].map_index))
     begun = [task for task, _why in tasks if task.started_at]

@@ -16,7 +16,7 @@ from slipstream.model.records import AttemptRecord, TaskRecord
 from slipstream.model.sizes import MIB
 from slipstream.model.states import FINISHED
 from slipstream.store import history, overview, tasks
-from slipstream.web import facts, logs, outline
+from slipstream.web import logs, outline
 from slipstream.web.call import Call
 from slipstream.web.pages.base import Pager, page, paging_of, pretty_json, render
 from slipstream.web.routing import json_response
@@ -100,7 +100,7 @@ def task_of(call: Call) -> TaskRecord:
 
 def _reasons(call: Call) -> dict[int, str]:
     """By map index."""
-    explained = facts.explained_tasks(call, call.run)
+    explained = call.status.of_tasks(call.dag, call.run)
     return {task.map_index: why for task, why in explained if task.task_id == call.path["task_id"]}
 
 
