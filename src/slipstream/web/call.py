@@ -26,7 +26,7 @@ from slipstream.store.accounts import User
 from slipstream.web.gate import Gate
 from slipstream.web.oidc import configured_provider
 
-_MOST_CACHED_TASKS = 20_000
+_MOST_CACHED_TASKS, _MOST_CACHED_VERSIONS = 20_000, 200
 
 
 class Shared:
@@ -48,7 +48,8 @@ class Shared:
     def graph(self, tx: Connection, dag_id: str, version: str) -> Graph:
         """A version is a digest of its tasks, so what is kept never goes stale."""
         if (graph := self._graphs.get(version)) is None:
-            if sum(len(each.tasks) for each in list(self._graphs.values())) > _MOST_CACHED_TASKS:
+            sizes = [len(each.tasks) for each in list(self._graphs.values())]
+            if sum(sizes) > _MOST_CACHED_TASKS or len(sizes) > _MOST_CACHED_VERSIONS:
                 self._graphs.clear()
             graph = self._graphs[version] = Graph(dags.version_tasks(tx, dag_id, version))
         return graph
