@@ -40,7 +40,7 @@ class AttemptWatch(Watch):
         self._topics: tuple[str, ...] = ()
         self._moved = False
         self._awaiting: asyncio.TimerHandle | None = None
-        self._finished = False
+        self._finished = self._executing = False
 
     def start(self, parent: Process, secrets: set[str]) -> None:
         """`secrets` are those that the parent came to know when it ran the file."""
@@ -96,6 +96,7 @@ class AttemptWatch(Watch):
             case Executing() if isinstance(self.job, CallbackJob):
                 self.allow(allowances.callback_time, callback_overrun)
             case Executing(timeout):
+                self._executing = True
                 overrun = f"It passed its execution_timeout of {timedelta(seconds=timeout or 0)}, and had to be killed."
                 self.allow(timeout or 0, overrun, grace=allowances.cleanup_time)
             case Rendered(fields):
@@ -112,7 +113,7 @@ class AttemptWatch(Watch):
                 self._finish(self._explained(message))
 
     def on_exit(self, how: str, peak_memory: int | None) -> None:
-        if self._finished:
+        if self._finished or (not self._executing and self.start_afresh()):
             return
         reason = self.verdict or f"Its process {how}."
         if self._decided:

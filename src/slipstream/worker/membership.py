@@ -30,21 +30,30 @@ class Membership:
         self._lease = site.settings.number("slipstream", "worker_lease")
         self._guard: Process | None = None
         self._began = 0.0
+        self._joined = self._written_off = False
+        supervisor.permit.set_expiry(0)
 
     def beat(self, tx: Connection) -> None:
         """Call `renewed` once the transaction has been committed."""
         self._began = time.monotonic()
         if not cluster.beat(tx, self.name, self.name, utcnow()):
+            self._written_off = self._joined
             cluster.put(tx, this_process(self.name, self.name, self.queues, self._slots))
 
     def renewed(self) -> bool:
         """False if this process stood still for so long that the beat may already be too old to go by."""
+        self._joined = True
+        if self._written_off:
+            self._written_off = False
+            for job_id in list(self._supervisor.attempts):
+                self._supervisor.stop(Stop(job_id, "Its worker had lost its lease.", None))
         if time.monotonic() - self._began > self._lease * (1 - _GUARDED_SHARE) / 2:
             return False
         if self._guard and not self._guard.channel.closed:
             self._guard.channel.send(None)
         else:
             self._supervisor.with_root(self._post_guard)
+        self._supervisor.permit.set_expiry(self._began + self._lease * _GUARDED_SHARE)
         return True
 
     def superseded(self, tx: Connection) -> list[Stop]:

@@ -60,6 +60,8 @@ class ParseWatch(_Loading):
             self._finish(message)
 
     def on_exit(self, how: str, peak_memory: int | None) -> None:
+        if not self._over and self.start_afresh():
+            return
         fileloc = self._job.fileloc
         error = f"{fileloc}: {self.verdict or f'The process that was loading it {how}.'}"
         if last_words := self.output.tail[-1500:]:

@@ -34,6 +34,7 @@ class Process:
     def __init__(self, parent: "Process | None") -> None:
         self.pid: int | None = None
         self.ended = False
+        self.orphaned = False  # its parent died first
         self.listener: Listener | None = None
         self.subgroups: set[int] = set()
         self._loop = asyncio.get_running_loop()
@@ -162,7 +163,9 @@ class Process:
         self._close_output()
         self.channel.close()
         while self._unborn:
-            self._unborn.popleft()._end("could not be started (its parent process ended)", None)
+            unborn = self._unborn.popleft()
+            unborn.orphaned = True
+            unborn._end("could not be started (its parent process ended)", None)
         for orphan in self._children.values():
             orphan._watch_as_orphan()
         self.retire()
@@ -171,6 +174,7 @@ class Process:
 
     def _watch_as_orphan(self) -> None:
         """Its parent is dead, so nobody will report its exit. It may still finish its work."""
+        self.orphaned = True
         _when_gone(self.pid or 0, lambda: self._end("ended", None))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Raw, msgpack
@@ -15,6 +16,8 @@ from slipstream.model.settings import Settings
 from slipstream.model.sizes import MIB, in_mib
 from slipstream.worker.logs import Output
 from slipstream.worker.process import Process
+
+_MOST_FRESH_STARTS = 2  # since it may be the job itself that kills its parent
 
 
 class Allowances:
@@ -36,6 +39,24 @@ class Watch(ABC):
         self.verdict: str | None = None  # why the worker ended the process, if it did
         self._allowances, self._answers, self._output_limit = allowances, answers, output_limit
         self._deadline: asyncio.TimerHandle | None = None
+        self._launch: Callable[[], None] | None = None
+        self._fresh_starts = 0
+
+    def launch(self, find_parent: Callable[[], None]) -> None:
+        """`find_parent` leads to `begin`, and is called again if the process goes down with that parent."""
+        self._launch = find_parent
+        find_parent()
+
+    def start_afresh(self) -> bool:
+        """True if the process has gone down with its parent, through no fault of its own, and gets another."""
+        blameless = self.process and self.process.orphaned and self.verdict is None
+        if not (blameless and self._launch and self._fresh_starts < _MOST_FRESH_STARTS):
+            return False
+        self._fresh_starts += 1
+        self.cancel_deadline()
+        self.process = None
+        asyncio.get_running_loop().call_soon(self._launch)  # by when that parent is known to be dead
+        return True
 
     def begin(self, process: Process, assignment: Assignment) -> None:
         self.process, process.listener = process, self
