@@ -22,15 +22,15 @@ _NAMED_AT_MOST = 12
 class Journal:
     def __init__(self) -> None:
         self._introduced = False
-        self._progress_at = time.monotonic()
+        self._progress_at, self._unread_then = time.monotonic(), 0
 
     def introduce(self, dags: Iterable[DagRecord], unread: int, errors: int, now: datetime) -> None:
         """Say how the first reading of the folder goes, and sum it up once it is done."""
         if self._introduced:
             return
         if unread:
-            if time.monotonic() - self._progress_at > _PROGRESS_SECONDS:
-                self._progress_at = time.monotonic()
+            if unread != self._unread_then and time.monotonic() - self._progress_at > _PROGRESS_SECONDS:
+                self._progress_at, self._unread_then = time.monotonic(), unread
                 log.info("Reading DAG files: %d to go.", unread)
             return
         self._introduced = True

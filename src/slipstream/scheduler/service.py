@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 from slipstream.actions.cluster import require_shared_database, uses_celery
 from slipstream.actions.site import Site
@@ -14,6 +14,7 @@ from slipstream.scheduler.monitor import Monitor, monitoring
 from slipstream.scheduler.retention import Retention
 from slipstream.scheduler.term import Term
 from slipstream.store.database import StorageError
+from slipstream.worker.broker import Publisher
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Scheduler:
         self.term: Term | None = None  # while it leads
         self._site, self._only_backfill = site, only_backfill
         self._signalled = asyncio.Event()
+        self._publisher: Publisher | None = None
         self._monitor, self._retention = Monitor(), Retention(site)
 
     def run(
@@ -40,6 +42,8 @@ class Scheduler:
             if not site.db.is_shared:
                 cleanup.callback(os.close, site.claim_role("scheduler"))
             on_start()
+            if uses_celery(site.settings):  # before the lease is taken, which its slow import could outlast
+                self._publisher = cleanup.enter_context(closing(Publisher(site.settings)))
             if self._only_backfill is None:
                 self._monitor = cleanup.enter_context(monitoring(site))
             asyncio.run(self._serve(until, every))
@@ -54,7 +58,7 @@ class Scheduler:
                 return
             self.term = Term(self._site, lease, self._only_backfill, self._monitor, self._retention)
             try:
-                await self.term.lead(until, every)
+                await self.term.lead(self._publisher, until, every)
             except DeposedError:
                 log.warning("Another scheduler has taken over.")
                 continue

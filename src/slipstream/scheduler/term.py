@@ -13,7 +13,6 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from slipstream.actions import alerts, catalog
-from slipstream.actions.cluster import uses_celery
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
 from slipstream.model.dag_folder import DagFolder
@@ -24,7 +23,7 @@ from slipstream.scheduler.doorbell import doorbell
 from slipstream.scheduler.fleet import Fleet
 from slipstream.scheduler.freshness import Freshness
 from slipstream.scheduler.journal import Journal
-from slipstream.scheduler.lease import Lease, WorkerLeases
+from slipstream.scheduler.lease import DeposedError, Lease, WorkerLeases
 from slipstream.scheduler.monitor import Monitor
 from slipstream.scheduler.retention import Retention
 from slipstream.scheduler.triggers import Triggers
@@ -60,16 +59,14 @@ class Term:
         self._stored_files: set[str] | None = None  # until the folder has first been listed
         self._sent: set[str] = set()  # to its own worker, and not yet acknowledged
         self._owed_acknowledgements: dict[str, list[str]] = defaultdict(list)
-        self._surveyed = False
+        self._surveyed = self._deposed = False
         self._wake = asyncio.Event()
         self._stop_by: float | None = None
 
-    async def lead(self, until: Callable[[], bool], every: float) -> None:
+    async def lead(self, publisher: Publisher | None, until: Callable[[], bool], every: float) -> None:
+        self._publisher = publisher
         site, loop = self._site, asyncio.get_running_loop()
         with ExitStack() as cleanup:
-            if uses_celery(site.settings):
-                self._publisher = Publisher(site.settings)
-                cleanup.callback(self._publisher.close)
             holder = self._lease.holder if self._lease else ""
             self._fleet = Fleet(site, holder, self._on_worker_message, self._wake.set, self._on_worker_dead)
             self._triggers = Triggers(self._fleet)
@@ -123,7 +120,7 @@ class Term:
         running = len(self._coordinator.attempts) if self._coordinator else 0
         if running:
             log.info("Stopping. Tasks still running: %d. They will finish, and the next start records them.", running)
-        self._fleet.close(wait=not (self._coordinator and self._coordinator.busy_workers))
+        self._fleet.close(wait=not (self._deposed or (self._coordinator and self._coordinator.busy_workers)))
 
     def _on_worker_message(self, worker: str, message: FromWorker) -> None:
         if isinstance(message, Outcome):
@@ -150,6 +147,9 @@ class Term:
         """Returns how long nothing is due."""
         try:
             return self._step()
+        except DeposedError:
+            self._deposed = True
+            raise
         except (StorageError, OSError) as error:
             log.error("%s Nothing is lost; trying again.", error)
             self._coordinator = None
