@@ -22,7 +22,7 @@ _SESSION = f"""
     SET sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', default_storage_engine = InnoDB,
         group_concat_max_len = {1024 * MIB}, net_read_timeout = {SILENCE_SECONDS}, net_write_timeout = {SILENCE_SECONDS}
 """
-_LOCK = "CONCAT('slipstream-', SHA1(DATABASE()))"  # names are shared by the whole server, and have 64 characters
+_LOCK = "CONCAT('slip-', SHA2(DATABASE(), 224))"  # names are shared by the whole server, and have 64 characters
 _YEAR = 365 * 86400
 _ROOM_FOR_THE_STATEMENT = 64 * 1024
 
