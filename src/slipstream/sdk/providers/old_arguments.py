@@ -19,7 +19,7 @@ def translator_for(init: Callable[..., None], parameters: frozenset[str]) -> Tra
         return partial(_connection, "gcp_conn_id", [name for name in taken if name not in parameters])
     if init.__module__.startswith("airflow.providers.amazon.aws.transfers.") and "s3_conn_id" not in parameters:
         return partial(_connection, "aws_conn_id", ["s3_conn_id"]) if "aws_conn_id" in parameters else None
-    by_class = {"DockerOperator": _docker, "KubernetesPodOperator": _pod, "SFTPOperator": _sftp}
+    by_class = {"DockerOperator": _docker, "KubernetesPodOperator": _pod, "SFTPOperator": _sftp, "SSHOperator": _ssh}
     return by_class.get(init.__qualname__.partition(".")[0])
 
 
@@ -43,6 +43,12 @@ def _docker(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
     if volumes := arguments.pop("volumes", defaults.get("volumes")):
         mount = import_string("docker.types.Mount")
         arguments["mounts"] = [*(arguments.get("mounts") or ()), *map(mount.parse_mount_string, volumes)]
+
+
+def _ssh(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    if (seconds := arguments.pop("timeout", None)) is not None:
+        arguments.setdefault("conn_timeout", seconds)
+        arguments.setdefault("cmd_timeout", seconds)
 
 
 def _sftp(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
