@@ -1,6 +1,8 @@
 """Task rate and the time from one task to the next on each database, with durable commits on all.
 
-Usage: python benchmarks/databases.py [postgresql] [mariadb]
+Usage: python benchmarks/databases.py [postgresql] [mariadb] [celery]
+
+`celery` is PostgreSQL, Redis and two Celery workers.
 
 The servers run on this machine and share its cores. Rounds alternate between databases, so that a change in the
 machine's load touches them alike. CPU time, which counts the server's too, depends on that load far less than rates do.
@@ -31,14 +33,21 @@ with DAG("chain", schedule=None, **ON): chain(*tasks({LENGTH}))
 
 def installation(stack, name):
     """A running installation, and the processes that all of its work is done in or under."""
-    server = None if name == "sqlite" else stack.enter_context(KINDS[name](durable=True))
+    kind = "postgresql" if name == "celery" else name
+    server = None if name == "sqlite" else stack.enter_context(KINDS[kind](durable=True))
+    others = [server.process] if server else []
     b = stack.enter_context(bench())
     if server:
         b.env["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"] = server.url
     b.site = Site.open(Settings(b.env))
     b.write("both", DAGS)
-    scheduler = stack.enter_context(b.running())
-    return b, [scheduler, server.process] if server else [scheduler]
+    if name == "celery":
+        broker = stack.enter_context(KINDS["redis"]())
+        b.env |= {"AIRFLOW__CORE__EXECUTOR": "CeleryExecutor", "AIRFLOW__CELERY__BROKER_URL": broker.url}
+    processes = [stack.enter_context(b.running()), *others]
+    if name == "celery":
+        processes += [broker.process, *(stack.enter_context(b.running("celery", "worker")) for _ in range(2))]
+    return b, processes
 
 
 def cpu_seconds(roots):
@@ -75,4 +84,4 @@ def main(servers):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["postgresql", "mariadb"])
+    main(sys.argv[1:] or ["postgresql", "mariadb", "celery"])

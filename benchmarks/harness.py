@@ -52,7 +52,7 @@ class Bench:
     @contextmanager
     def running(self, *words):
         command = [sys.executable, "-m", "slipstream", *(words or ["scheduler"])]
-        with (self.home / "scheduler.log").open("w") as log:
+        with (self.home / "scheduler.log").open("a") as log:
             process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
             try:
                 while not self.site.scheduler_alive:
