@@ -23,6 +23,12 @@ from airflow.operators.empty import EmptyOperator
 with DAG("callback_hangs", schedule="@once", on_success_callback=hang, {_ON}):
     EmptyOperator(task_id="nothing")
 """,
+    "timetable_hangs.py": f"""
+from airflow.timetables.base import Timetable
+class Hanging(Timetable):
+    next_dagrun_info = hang
+dag = DAG("timetable_hangs", schedule=Hanging(), {_ON})
+""",
 }
 
 
