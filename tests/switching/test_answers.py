@@ -7,7 +7,9 @@ from slipstream.actions.resume import resume
 from slipstream.actions.status import Status
 from slipstream.actions.why import explain
 from slipstream.model.errors import UserError
-from slipstream.model.records import PoolRecord, VariableRecord
+from slipstream.model.records import PoolRecord, TaskRecord, VariableRecord
+from slipstream.model.states import TaskState
+from slipstream.store import runs, tasks
 from slipstream.store import variable_history as stored_history
 
 
@@ -41,6 +43,14 @@ def test_why_follows_a_wait_to_its_cause(home):
     home.open("hold")
     home.wait(lambda: home.task(first, "a").retry_at)
     assert "The next try is at" in reasons(home, "meek")[-1].reason
+
+
+def test_why_says_that_no_worker_serves_a_queue(home):
+    home.write("dags.py", 'with DAG("gpu", **MANUAL): BashOperator(task_id="t", bash_command="true", queue="big")')
+    home.cli("dags", "trigger", "gpu", "-r", "one")
+    with home.site.db.write() as tx:
+        tasks.add(tx, [TaskRecord(runs.by_run_id(tx, "gpu", "one").id, "t", TaskState.QUEUED)])
+    assert "celery worker --queues big" in reasons(home, "gpu", "one", "t")[0].reason
 
 
 def test_plan_marks_clock_changes_and_finds_the_busy_hour(home):

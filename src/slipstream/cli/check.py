@@ -1,5 +1,6 @@
 """`slipstream check`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -27,7 +28,10 @@ def check(path: Path | None, variables: Path | None, strict: bool, slow: float, 
 
     It runs the files' top-level code, needs no database, and stores nothing.
     """
-    site = Site(Settings())
+    try:
+        site = Site(Settings())
+    except UserError:  # airflow.cfg names a database whose driver is not installed, and none is needed
+        site = Site(Settings({**os.environ, "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": "sqlite:///slipstream.db"}))
     place = path.absolute() if path else site.settings.dags_folder
     given = {each.key: each.value for each in files.read_variables(variables)} if variables else {}
     with progress("Checking DAG files", 0) as update:

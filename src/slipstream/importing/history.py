@@ -10,14 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sql
-from msgspec.structs import replace
 
 from slipstream.actions.lookup import graph_of
 from slipstream.actions.site import Site
 from slipstream.importing import values
 from slipstream.importing.log_names import log_pattern
 from slipstream.importing.source import Row, Select, Source, moment
-from slipstream.model.dag import DEFAULT_POOL, ParsedDag, TaskSpec
+from slipstream.model.dag import DEFAULT_POOL, Length, ParsedDag, TaskSpec
 from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
 from slipstream.model.records import RETURN_KEY, DagRecord, RunRecord, TaskAddress
@@ -71,13 +70,14 @@ class History:
             with self._site.db.read() as tx:
                 specs = graph_of(tx, dag).tasks
         for batch in self._batches(dag_id, with_graph=bool(specs)):
-            if dag is None:
-                self._count(batch)
-            elif self._dry_run:
+            wanted = batch
+            if dag:
                 with self._site.db.read() as tx:
-                    self._count(self._wanted(tx, dag_id, batch))
-            else:
-                self._copy_batch(dag, specs, batch)
+                    wanted = self._wanted(tx, dag_id, batch)
+            if dag is None or self._dry_run:
+                self._count(wanted)
+            elif wanted:
+                self._copy_batch(dag, specs, wanted)
             advance(sum(run.size for run in batch))
 
     def _batches(self, dag_id: str, *, with_graph: bool) -> Iterator[list[_Run]]:
@@ -151,18 +151,20 @@ class History:
         self.counts["unfinished_runs"] += sum(run.record.state not in RUN_FINISHED for run in wanted)
 
     def _copy_batch(self, dag: DagRecord, specs: dict[str, TaskSpec], batch: list[_Run]) -> None:
+        current, earlier = self._tries(dag.dag_id, [run.record.run_id for run in batch])
         with self._site.action() as tx:
-            if not (wanted := self._wanted(tx, dag.dag_id, batch)):
-                return
+            wanted = self._wanted(tx, dag.dag_id, batch)  # again, since a scheduler may have acted meanwhile
             self._count(wanted)
             records = {run.record.run_id: run.record for run in wanted}
-            current, earlier = self._tries(dag.dag_id, list(records))
+            if len(wanted) < len(batch):
+                current, earlier = ([row for row in rows if row.run_id in records] for rows in (current, earlier))
             self._set_versions(tx, dag, specs, records, current)
             known = [record for record in records.values() if record.id]
             imported.empty_runs(tx, [record.id for record in known])
             imported.replace_runs(tx, known)
             imported.add_runs(tx, dag.dag_id, [record for record in records.values() if not record.id])
-            imported.add_origins(tx, map(self._origin, wanted))
+            mapping = {run_id for run_id, _, index, *_ in (*current, *earlier) if index >= 0}
+            imported.add_origins(tx, (self._origin(run, maps=run.record.run_id in mapping) for run in wanted))
             facts = self._copy_xcoms(tx, dag.dag_id, records, specs)
             self._copy_tasks(tx, dag.dag_id, records, current, earlier, facts)
             noticed = (each for each in records.values() if each.state not in RUN_FINISHED or each in known)
@@ -195,25 +197,16 @@ class History:
         versions = {frozenset(specs): dag.version, frozenset(): dag.version}
         for run_id, record in records.items():
             if (task_ids := frozenset(operators[run_id])) not in versions:
-                tasks = [
-                    TaskSpec(
-                        spec.task_id,
-                        spec.operator,
-                        tuple(each for each in spec.downstream if each in task_ids),
-                        groups=spec.groups,
-                        length=spec.length and replace(spec.length, task_id=None, parts=(), combine=None),
-                    )
-                    for spec in specs.values()
-                    if spec.task_id in task_ids
-                ]
+                tasks = [_as_it_ran(spec, task_ids) for spec in specs.values() if spec.task_id in task_ids]
                 tasks += [TaskSpec(each, operators[run_id][each] or "") for each in sorted(task_ids - specs.keys())]
                 versions[task_ids] = _digest(tasks)
                 dags.add_version(tx, ParsedDag(dag.spec, versions[task_ids], tuple(tasks)), record.queued_at)
             record.version = versions[task_ids]
 
-    def _origin(self, run: _Run) -> Origin:
+    def _origin(self, run: _Run, *, maps: bool) -> Origin:
         template = self._templates.get(run.log_template) or next(iter(self._templates.values()), None)
-        plain, mapped = (log_pattern(self._logs, template, run.record, mapped=each) for each in (False, True))
+        plain = log_pattern(self._logs, template, run.record, mapped=False)
+        mapped = log_pattern(self._logs, template, run.record, mapped=True) if maps else None
         self.counts["runs_without_logs"] += plain is None
         return Origin(run.record.id, run.theirs, _state_digest(run.record), plain, mapped)
 
@@ -325,6 +318,12 @@ class History:
             else:
                 query = sql.select(run.run_id, xcom.task_id, xcom.map_index, *content)
                 yield query.where(xcom.dag_run_id == run.id, run.dag_id == dag_id, run.run_id.in_(list(records)))
+
+
+def _as_it_ran(spec: TaskSpec, task_ids: frozenset[str]) -> TaskSpec:
+    """Enough to draw it, with no reference to a task that its run lacked."""
+    downstream = tuple(each for each in spec.downstream if each in task_ids)
+    return TaskSpec(spec.task_id, spec.operator, downstream, groups=spec.groups, length=spec.length and Length())
 
 
 def _state_digest(run: RunRecord) -> str:

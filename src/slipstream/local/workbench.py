@@ -18,7 +18,7 @@ from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.jobs import AttemptJob
 from slipstream.model.masking import Masker
 from slipstream.model.records import UNMAPPED, DagRecord, RunRecord, TaskRecord
-from slipstream.model.states import RunState, TaskState
+from slipstream.model.states import FAILED, RunState, TaskState
 from slipstream.runtime.attempt import Progress, instance_for
 from slipstream.runtime.describe import describe, with_subdags
 from slipstream.runtime.loading import explain, extend_import_path, load_file
@@ -49,7 +49,9 @@ class Workbench:
 
     @property
     def states(self) -> dict[str, TaskState | None]:
-        return {task.task_id: task.state for task in self._port.tasks.values()}
+        """A mapped task has failed if any of its instances has."""
+        tasks = self._port.tasks.values()
+        return {task.task_id: task.state for task in (*tasks, *(each for each in tasks if each.state in FAILED))}
 
     def run_dag(
         self, date: datetime | None, conf: Mapping[str, Any] | None, passed_over: re.Pattern[str] | None

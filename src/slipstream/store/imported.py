@@ -88,9 +88,19 @@ def empty_runs(tx: Connection, run_ids: Collection[int]) -> None:
 
 
 def add_rows(tx: Connection, table: Table, rows: list[dict[str, Any]]) -> None:
-    """Plain rows spare the cost of the many columns that imported history leaves empty."""
-    if rows:
+    """Values are converted column by column where the driver allows it, at a fraction of the cost of row by row."""
+    if not rows:
+        return
+    statement = insert(table).inline().compile(dialect=tx.dialect, column_keys=list(rows[0]))
+    if not statement.positiontup:
         tx.execute(insert(table), rows)
+        return
+    columns = []
+    for name in statement.positiontup:
+        convert = table.c[name].type.dialect_impl(tx.dialect).bind_processor(tx.dialect)
+        values = [row[name] for row in rows]
+        columns.append([None if each is None else convert(each) for each in values] if convert else values)
+    tx.exec_driver_sql(str(statement), list(zip(*columns, strict=True)))
 
 
 def scheduled_runs(tx: Connection, dag_id: str) -> Iterable[tuple[datetime, RunState, bool]]:

@@ -60,5 +60,4 @@ CREATE INDEX ti_state_lkp ON task_instance (dag_id, task_id, run_id, state);
 CREATE INDEX ti_job_id ON task_instance (job_id);
 CREATE INDEX idx_xcom_task_instance ON xcom (dag_id, task_id, run_id, map_index);
 CREATE INDEX idx_xcom_key ON xcom ("key");
-DELETE FROM "sqlite_sequence";
 COMMIT;

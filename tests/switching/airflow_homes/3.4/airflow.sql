@@ -78,5 +78,4 @@ CREATE INDEX ti_state_lkp ON task_instance (dag_id, task_id, run_id, state);
 CREATE INDEX idx_legacy_task_data_owner_ti ON legacy_task_data_owner (task_instance_id);
 CREATE INDEX idx_xcom_task_instance ON xcom_v1 (dag_id, task_id, run_id, map_index);
 CREATE INDEX idx_xcom_key ON xcom_v1 ("key");
-DELETE FROM "sqlite_sequence";
 COMMIT;
