@@ -38,10 +38,10 @@ def imported(home, *words):
     return json.loads(home.cli("import-airflow", "-o", "json", *words).stdout)
 
 
-@pytest.mark.parametrize(("version", "last_day"), [("2.11", 1), ("3.4", 2)])
-def test_everything_comes_over_and_a_failed_run_resumes(home, version, last_day):
+@pytest.mark.parametrize(("version", "last_day", "last_try"), [("2.11", 1, 1), ("3.4", 2, 2)])
+def test_everything_comes_over_and_a_failed_run_resumes(home, version, last_day, last_try):
     install(home, version)
-    old_log = home.path / "logs/dag_id=flaky/run_id=by_hand/task_id=double/map_index=1/attempt=1.log"
+    old_log = home.path / f"logs/dag_id=flaky/run_id=by_hand/task_id=double/map_index=1/attempt={last_try}.log"
     old_log.parent.mkdir(parents=True)
     old_log.write_text("doubled")
     before = (home.path / "airflow.db").read_bytes()
@@ -71,7 +71,7 @@ def test_everything_comes_over_and_a_failed_run_resumes(home, version, last_day)
         "report": "upstream_failed",
     }
     assert [each.try_number for each in home.attempts(run, "send")] == [1, 2]
-    attempt = home.read(tasks.attempts_of, run.id, "double", 1)[0]
+    attempt = home.read(tasks.attempts_of, run.id, "double", 1)[-1]
     assert log_file(home.site, attempt.id) == old_log
     remove_log(home.site, attempt.id)
     assert old_log.read_text() == "doubled" and (home.path / "airflow.db").read_bytes() == before

@@ -1,6 +1,8 @@
 """`slipstream alerts`."""
 
 import signal
+import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +17,7 @@ from slipstream.store import dags
 from slipstream.worker import courier
 
 
-def _minutes(flag: str, name: str, default: float, meaning: str) -> Any:
+def _minutes(flag: str, name: str, default: float, meaning: str) -> Callable[[options.Command], options.Command]:
     return click.option(flag, name, type=float, default=default, metavar="MINUTES", show_default=True, help=meaning)
 
 
@@ -40,7 +42,7 @@ def set_rule(name: str, url: str | None, events: tuple[str, ...], **settings: An
     read it from standard input, which keeps it out of the shell's history. Without it, a rule keeps its URL.
     """
     site = Site.open()
-    url = click.get_text_stream("stdin", "utf-8-sig").readline() if url == "-" else url
+    url = sys.stdin.buffer.readline().decode("utf-8-sig", "replace") if url == "-" else url
     rule = actions.set_rule(site, name, url, events=events or actions.EVENTS, **settings)
     click.echo(harmless(f"Rule {name} sends to {rule.service}. Try it with `slipstream alerts test {name}`."))
     with site.db.read() as tx:
