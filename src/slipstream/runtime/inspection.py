@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -174,12 +175,17 @@ def _templates(dag: DAG, value: object, extensions: tuple[str, ...], depth: int 
         for item in value.values() if isinstance(value, dict) else value:
             yield from _templates(dag, item, extensions, depth - 1)
     elif isinstance(value, str) and ("{{" in value or "{%" in value or value.endswith(extensions)):
-        environment = dag.get_template_env()
+        environment = _environment_of(dag)
         with suppress(jinja2.TemplateError, OSError, ValueError):
             if value.endswith(extensions) and environment.loader:
                 value = environment.loader.get_source(environment, value)[0]
         with suppress(jinja2.TemplateError):
             yield environment.parse(value)
+
+
+@cache
+def _environment_of(dag: DAG) -> jinja2.Environment:
+    return dag.get_template_env()
 
 
 def _path(node: nodes.Node) -> list[str]:
