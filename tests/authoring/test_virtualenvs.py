@@ -80,3 +80,25 @@ def test_skips_failures_and_branches(dag, caplog):
 def test_a_lambda_is_refused(dag):
     with pytest.raises(ValueError, match="written with def"):
         PythonVirtualenvOperator(task_id="t", python_callable=lambda: 1)
+
+
+def test_a_secret_that_the_function_reads_by_itself_is_hidden(home):
+    home.cli("variables", "set", "api_token", "marker-of-a-secret")
+    home.write(
+        "dag.py",
+        """
+        with DAG("d", **MANUAL):
+            @task.external_python(python=sys.executable)
+            def leaks():
+                from airflow.models import Variable
+                print("It is", end=" ")
+                print(token := Variable.get("api_token"), len(token))
+                raise ValueError(token)
+            leaks()
+        """,
+    )
+    home.start()
+    run = home.run("d")
+    log = home.log(run, "leaks")
+    assert "*** 18" in log
+    assert "marker-of" not in log + home.task(run, "leaks").reason

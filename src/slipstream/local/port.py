@@ -4,6 +4,8 @@ Variables and Connections are the installation's. The run and its XComs live in 
 a scheduled run's date nor change what a real run stored.
 """
 
+import json
+import os
 import time
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 
 from slipstream.model import requests
 from slipstream.model.connection import ConnectionRecord
-from slipstream.model.masking import Masker
+from slipstream.model.masking import SECRETS_LISTENER, SECRETS_MARK, Masker
 from slipstream.model.records import TaskKey, TaskRecord
 from slipstream.model.requests import Pulled
 from slipstream.model.settings import Settings
@@ -41,6 +43,8 @@ class LocalPort:
         match request:
             case requests.Mask(secrets):
                 self.masker.add(secrets)
+                if os.environ.get(SECRETS_LISTENER) == str(os.getppid()):
+                    os.write(1, f"{SECRETS_MARK}{json.dumps(secrets)}\n".encode())
             case requests.WhyStopped():
                 pass
             case requests.GetVariable(key) if key in self.variables:

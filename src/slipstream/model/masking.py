@@ -13,6 +13,9 @@ from slipstream.model.connection import ConnectionRecord, extra_fields
 from slipstream.model.settings import Settings
 
 HIDDEN = "***"
+# A task that runs a function in another interpreter puts its process id in this variable. The function's process then
+# prints the mark, and a JSON list, whenever it has read secrets.
+SECRETS_LISTENER, SECRETS_MARK = "SLIPSTREAM_SECRETS_LISTENER", "\0slipstream secrets "
 
 # In an XCom, a string that holds secrets is a JOINED list of plain parts and SEALED ones.
 TYPE_KEY, JOINED, SEALED = "__type__", "joined", "secret"

@@ -55,7 +55,7 @@ class SubprocessHook(BaseHook):
             try:
                 while raw := process.stdout.readline(MAX_XCOM_BYTES + 1):
                     line = raw.decode(output_encoding, errors="backslashreplace").rstrip()
-                    sys.stdout.write(f"{line}\n")
+                    self._pass_on(line)
                 process.wait()
             except BaseException:
                 self.send_sigterm()
@@ -74,6 +74,9 @@ class SubprocessHook(BaseHook):
         if self.sub_process:
             with suppress(subprocess.TimeoutExpired, ValueError):
                 sys.stdout.write(self.sub_process.communicate(timeout=seconds)[0].decode(errors="backslashreplace"))
+
+    def _pass_on(self, line: str) -> None:
+        sys.stdout.write(f"{line}\n")
 
     def _forget_if_empty(self, group: int) -> None:
         """Its number may be given to another process while the task is still running."""

@@ -4,6 +4,7 @@ import datetime as dt
 import fcntl
 import hashlib
 import inspect
+import json
 import os
 import shutil
 import textwrap
@@ -15,10 +16,12 @@ from tempfile import TemporaryDirectory
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+from slipstream.model.masking import SECRETS_LISTENER, SECRETS_MARK
 from slipstream.sdk import port, timezone
 from slipstream.sdk.baseoperator import as_list
 from slipstream.sdk.decorator_base import DecoratedOperator, task_decorator_factory
 from slipstream.sdk.exceptions import AirflowException, AirflowSkipException, DeserializingResultError
+from slipstream.sdk.log import hide
 from slipstream.sdk.operators.branch import BranchMixIn
 from slipstream.sdk.operators.python import PythonOperator
 from slipstream.sdk.subprocess_hook import SubprocessHook
@@ -33,6 +36,17 @@ from slipstream.sdk.virtualenvs import (
 
 _RUN_FIELDS = ("dag_id", "run_id", "conf", "external_trigger", "clear_number")
 _RUN_DATES = ("logical_date", "execution_date", "data_interval_start", "data_interval_end", "run_after", "start_date")
+
+
+class _HidingHook(SubprocessHook):
+    """The other interpreter names each secret that it reads in its output, ahead of any use of it."""
+
+    def _pass_on(self, line: str) -> None:
+        text, found, secrets = line.partition(SECRETS_MARK)
+        if found:
+            hide(json.loads(secrets))
+        if text or not found:
+            super()._pass_on(text)
 
 
 class _OtherPythonOperator(PythonOperator):
@@ -81,7 +95,7 @@ class _OtherPythonOperator(PythonOperator):
             strings.write_text("\n".join(map(str, self.string_args)), encoding="utf-8")
             self._write_script(script)
             command = [python, *map(str, files)]
-            status = SubprocessHook().run_command(command, self._environment(), cwd=str(Path.cwd())).exit_code
+            status = _HidingHook().run_command(command, self._environment(), cwd=str(Path.cwd())).exit_code
             if status in self.skip_on_exit_code:
                 raise AirflowSkipException(f"The function's process exited with status {status}.")
             if status:
@@ -125,6 +139,7 @@ class _OtherPythonOperator(PythonOperator):
 
     def _environment(self) -> dict[str, str]:
         variables = {**(os.environ if self.inherit_env else {}), **(self.env_vars or {})}
+        variables[SECRETS_LISTENER] = str(os.getpid())
         settings = port.settings()
         folders = (variables.get("PYTHONPATH"), settings.dags_folder, settings.plugins_folder)
         return {"PYTHONUNBUFFERED": "1", **variables, "PYTHONPATH": os.pathsep.join(map(str, filter(None, folders)))}
