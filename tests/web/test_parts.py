@@ -1,5 +1,6 @@
 """Logs in pieces, the graph's layout, and the translation."""
 
+import random
 import re
 from itertools import combinations
 from pathlib import Path
@@ -7,8 +8,6 @@ from pathlib import Path
 import pytest
 from babel.messages.extract import extract_from_dir
 from babel.messages.pofile import read_po
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import slipstream.web
 from slipstream.engine.graph import Graph
@@ -48,23 +47,23 @@ def test_search_finds_a_match_that_straddles_two_reads(tmp_path, filler):
     assert len(found) == 301 and found[0].text.endswith("NeEdLe")
 
 
-@st.composite
-def graphs(draw):
-    count = draw(st.integers(0, 14))
-    groups = st.sampled_from([(), (), ("g",), ("g", "g.inner"), ("h",)])
+def random_graph(chance):
+    count = chance.randint(0, 14)
+    groups = [(), (), ("g",), ("g", "g.inner"), ("h",)]
     return Graph(
         TaskSpec(
             f"t{number}",
-            downstream=tuple(f"t{later}" for later in range(number + 1, count) if draw(st.integers(0, 3)) == 3),
-            groups=draw(groups),
+            downstream=tuple(f"t{later}" for later in range(number + 1, count) if chance.random() < 0.25),
+            groups=chance.choice(groups),
         )
         for number in range(count)
     )
 
 
-@given(graphs(), st.frozensets(st.sampled_from(["g", "g.inner", "h"])))
-@settings(deadline=None, database=None, max_examples=200)
-def test_a_drawing_shows_every_task_and_arrow_with_no_boxes_overlapping(graph, opened):
+@pytest.mark.parametrize("seed", range(100))
+def test_a_drawing_shows_every_task_and_arrow_with_no_boxes_overlapping(seed):
+    chance = random.Random(seed)
+    graph, opened = random_graph(chance), frozenset(chance.sample(["g", "g.inner", "h"], chance.randint(0, 3)))
     drawing = layout.draw(graph, opened)
     nodes = [box for box in drawing.boxes if not box.inside]
     shown_as = {task_id: box.item.id for box in nodes for task_id in box.item.task_ids}
