@@ -158,6 +158,9 @@ def test_edit_a_variable_and_see_the_dags_change(web, visit):
 
     text.fill('[\n"globex", "initech"]')
     page.keyboard.press("Control+Enter")
+    expect(page.locator("dialog")).to_contain_text("Nothing is saved yet")
+    assert secrets.get_variable(web.home.site, "clients").value == '["acme"]'
+    page.keyboard.press("Control+Enter")
     expect(page.locator("dialog")).to_be_hidden()
     assert secrets.get_variable(web.home.site, "clients").value == '[\n"globex", "initech"]'
     page.keyboard.type("gd")
