@@ -25,6 +25,7 @@ TUNED = {
     "CORE__EXECUTOR": "LocalExecutor",
     "CORE__PARALLELISM": "8",
     "CORE__LOAD_EXAMPLES": "False",
+    "CORE__FERNET_KEY": "",  # Airflow 2.11 cannot use one with recent versions of cryptography
     "SCHEDULER__SCHEDULER_IDLE_SLEEP_TIME": "0.02",
 }
 DAG = """
@@ -38,7 +39,7 @@ def mark():
 with DAG({name!r}, schedule={schedule!r}, start_date=datetime(2024, 1, 1), is_paused_upon_creation=False):
     {shape}([PythonOperator(task_id=f"t{{n}}", python_callable=mark) for n in range({count})])
 """
-IDLE_FILES, IDLE_SECONDS = 200, 30
+IDLE_FILES, IDLE_SECONDS = 200, 20
 
 
 class Product:
@@ -62,7 +63,8 @@ class Product:
     def marks(self, name, count):
         path, deadline = self.home / name, time.monotonic() + 600
         while not path.exists() or path.read_text().count("\n") < count:
-            assert time.monotonic() < deadline, (self.home / "output").read_text()[-3000:]
+            alive = self.process.poll() is None
+            assert alive and time.monotonic() < deadline, (self.home / "output").read_text()[-3000:]
             time.sleep(0.2)
         return sorted(map(float, path.read_text().split()))
 
@@ -74,6 +76,7 @@ class Product:
     def standalone(self):
         with (self.home / "output").open("a") as output:
             process = psutil.Popen([self.command, "standalone"], env=self.env, stdout=output, stderr=output)
+        self.process = process
         try:
             yield process
         finally:
@@ -126,7 +129,7 @@ def main():
     if given.airflow:
         version = subprocess.check_output([given.airflow, "version"], text=True).split()[-1]
         settings = TUNED | {"DATABASE__SQL_ALCHEMY_CONN": given.airflow_database}
-        results[f"Airflow {version}"] = measure(given.airflow, settings, 100, 30)
+        results[f"Airflow {version}"] = measure(given.airflow, settings, 60, 20)
     for what in results["Slipstream"]:
         print(f"{what:<30}", *(f"{name} {chart.figure(found[what]):<8}" for name, found in results.items()))
     if given.chart:
