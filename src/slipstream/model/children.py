@@ -5,6 +5,8 @@ from msgspec import Raw, Struct
 from slipstream.model.jobs import AttemptJob, CallbackJob, Footprint, Outcome, ParseJob, Report
 from slipstream.model.requests import AnyRequest
 
+MOST_FORKS_AT_ONCE = 32
+
 
 class Preload(Struct, tag=True):
     """Import these libraries, then serve as a parent."""

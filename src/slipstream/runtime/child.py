@@ -23,6 +23,7 @@ from slipstream.runtime.attempt import Progress, flush_output, instance_for, run
 from slipstream.runtime.callbacks import run_callback
 from slipstream.runtime.describe import describe_file, with_subdags
 from slipstream.runtime.guard import stand_guard
+from slipstream.runtime.huge_pages import gather_heap
 from slipstream.runtime.inspection import inspect_file
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
@@ -39,6 +40,10 @@ def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
             peer = parent.serve(peer)
             port.install(link := Link(peer, settings))
             match assignment := link.assignment():
+                case AttemptJob() | CallbackJob():
+                    _report(link, run_job(assignment, loaded or _load_for(assignment), link))
+                case ParseJob():
+                    _report(link, _parse(assignment))
                 case Preload(libraries):
                     prepared = _preload(libraries)
                 case Share(fileloc):
@@ -49,10 +54,6 @@ def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
                     serve_triggers(link)
                 case Guard():
                     stand_guard(link, assignment)
-                case ParseJob():
-                    _report(link, _parse(assignment))
-                case _:
-                    _report(link, run_job(assignment, loaded or _load_for(assignment), link))
             flush_output()
             link.send(prepared)
             if not prepared.usable:
@@ -80,6 +81,7 @@ def _preload(libraries: tuple[str, ...]) -> Prepared:
         with suppress(Exception):  # whoever needs it gets the error, and the others are still worth having
             importlib.import_module(name)
     tracking.PRELOADED.update(libraries)
+    gather_heap()
     return Prepared(parent.is_safe_to_fork(descriptors))
 
 

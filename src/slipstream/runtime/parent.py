@@ -10,8 +10,9 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from slipstream.model.children import Exited, Forked
+from slipstream.model.children import MOST_FORKS_AT_ONCE, Exited, Forked
 from slipstream.model.wire import frame
+from slipstream.runtime import fork_hooks
 from slipstream.runtime.signals import set_handler
 
 _FORK_REQUEST_BYTES = len(frame(None))
@@ -65,31 +66,45 @@ def serve(peer: socket.socket) -> socket.socket:
 
 
 def _fork(peer: socket.socket, children: set[int]) -> socket.socket | None:
-    request, descriptors, *_ = socket.recv_fds(peer, _FORK_REQUEST_BYTES, 2)
+    """A child for each pair of descriptors.
+
+    After a fork the parent too pays for each page that it touches, so all else waits until the last has been made.
+    """
+    request, descriptors, *_ = socket.recv_fds(peer, _FORK_REQUEST_BYTES, 2 * MOST_FORKS_AT_ONCE)
     if not request:
         raise ConnectionError
-    try:
-        pid = os.fork()
-    except OSError as error:
-        forked = Forked(0, str(error))
-    else:
-        if pid == 0:
-            return _become_child(*descriptors)
-        with suppress(OSError):  # both set the group, so that it exists before either goes on
-            os.setpgid(pid, pid)
-        children.add(pid)
-        forked = Forked(pid)
+    results: list[int | OSError] = []
+    for first in range(0, len(descriptors), 2):
+        try:
+            results.append(pid := fork_hooks.fork())
+        except OSError as error:
+            results.append(error)
+        else:
+            if pid == 0:
+                return _become_child(descriptors, first)
     for descriptor in descriptors:
         os.close(descriptor)
-    peer.sendall(frame(forked))
+    peer.sendall(b"".join(frame(_adopt(result, children)) for result in results))
     return None
 
 
-def _become_child(channel: int, output: int) -> socket.socket:
-    os.setpgid(0, 0)
+def _adopt(result: int | OSError, children: set[int]) -> Forked:
+    if isinstance(result, OSError):
+        return Forked(0, str(result))
+    with suppress(OSError):  # before the worker hears of it, and so before it is given any work
+        os.setpgid(result, result)
+    children.add(result)
+    return Forked(result)
+
+
+def _become_child(descriptors: list[int], first: int) -> socket.socket:
+    channel, output = descriptors[first], descriptors[first + 1]
+    os.setpgid(0, 0)  # also here, or it would end its parent's group if it found the worker gone
     os.dup2(output, 1)
     os.dup2(output, 2)
-    os.close(output)
+    for descriptor in descriptors:
+        if descriptor != channel:
+            os.close(descriptor)
     os.set_inheritable(channel, False)
     if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds its own generator
         numpy_random.seed()

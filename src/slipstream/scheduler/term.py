@@ -3,12 +3,13 @@
 import asyncio
 import gc
 import logging
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -38,8 +39,9 @@ log = logging.getLogger(__name__)
 
 _LONGEST_SLEEP = 1.0  # to renew the lease, and in case a wake-up is missed or the clock is set
 _RETRY_SECONDS = 1.0
-_GATHER_SECONDS = 0.012
-_BUSY_ATTEMPTS = 8
+_GATHER_SECONDS = 0.04
+_QUICK_ATTEMPT = timedelta(seconds=0.2)
+_ENOUGH_WORK = 2 + (os.cpu_count() or 1)  # attempts that keep the cores busy for as long as a step takes
 
 
 class Term:
@@ -88,8 +90,7 @@ class Term:
                 timer = loop.call_later(min(pause, every), self._wake.set)
                 await self._wake.wait()
                 timer.cancel()
-                if self._saturated and (rest := began + _GATHER_SECONDS - loop.time()) > 0:
-                    await asyncio.sleep(rest)
+                await self._gather(until=began + _GATHER_SECONDS)
 
     def stop(self, *, at_once: bool) -> None:
         """Start nothing more, and give running tasks [slipstream] drain_timeout to end."""
@@ -111,10 +112,17 @@ class Term:
     def _expects_mail(self) -> bool:
         return bool(self._publisher and self._coordinator and self._coordinator.attempts)
 
-    @property
-    def _saturated(self) -> bool:
-        """Tasks are ending while enough others keep the cores busy, so one commit may as well serve several."""
-        return bool(self._events.outcomes and self._coordinator and len(self._coordinator.attempts) >= _BUSY_ATTEMPTS)
+    async def _gather(self, until: float) -> None:
+        """While the cores have quick attempts enough to go on with, one commit may as well serve several outcomes."""
+        if not (self._events.outcomes and self._coordinator):
+            return
+        lately = utcnow() - _QUICK_ATTEMPT
+        quick = sum(attempt.started_at > lately for attempt in self._coordinator.attempts.values())
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(until):
+                while quick - len(self._events.outcomes) > _ENOUGH_WORK:
+                    self._wake.clear()
+                    await self._wake.wait()
 
     def _let_workers_go(self) -> None:
         running = len(self._coordinator.attempts) if self._coordinator else 0

@@ -16,9 +16,12 @@ def new_id(inserted: CursorResult[Any]) -> int:
 
 
 class Rows(Generic[Record]):
-    def __init__(self, table: Table, record: type[Record], key: str | None = None) -> None:
-        """`key` is the column that tells records apart, if that is not the primary key."""
-        self._record = record
+    def __init__(self, table: Table, record: type[Record], key: str | None = None, fixed: Iterable[str] = ()) -> None:
+        """`key` is the column that tells records apart, if that is not the primary key.
+
+        `fixed` columns never change. An update leaves them out, and so need not check their indexes.
+        """
+        self._record, self._fixed = record, tuple(fixed)
         self._key = [key] if key else [column.name for column in table.primary_key]
         self.select = select(*(table.c[name] for name in record.__struct_fields__))
         self._insert = insert(table)
@@ -47,6 +50,8 @@ class Rows(Generic[Record]):
         for row in rows:
             for name in self._key:
                 row[f"where_{name}"] = row.pop(name)
+            for name in self._fixed:
+                del row[name]
         return tx.execute(self._update, rows).rowcount if rows else 0
 
     def put(self, tx: Connection, record: Record) -> None:

@@ -10,7 +10,7 @@ from slipstream.store.rows import Rows
 from slipstream.store.schema import attempt, callback, task
 
 _tasks = Rows(task, TaskRecord)
-_attempts = Rows(attempt, AttemptRecord)
+_attempts = Rows(attempt, AttemptRecord, fixed=("run", "dag_id", "task_id", "map_index", "try_number"))
 _callbacks = Rows(callback, CallbackRecord)
 _of_run = _tasks.select.where(task.c.run == bindparam("run"))
 _one = _of_run.where(task.c.task_id == bindparam("task_id"), task.c.map_index == bindparam("map_index"))

@@ -8,7 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from slipstream.actions import catalog
 from slipstream.actions.site import Site
@@ -25,6 +25,8 @@ Libraries = tuple[str, ...]
 Start = Callable[[Process, set[str]], None]  # given the parent, and the secrets that it knows
 
 _SHARE_SECONDS = 1.0
+_TRACKED_SHARE_SECONDS = 10.0  # for a file whose every input is known, and is checked before each attempt
+_BUSY_SECONDS = 0.25
 _LIBRARY_IDLE_SECONDS = 90.0
 _MOST_LIBRARY_PARENTS = 4
 
@@ -71,6 +73,7 @@ class Parents:
                 shared.waiting.append(lambda: self.for_attempt(job, start))
                 return
             if shared.process.can_fork and self._still_true(shared.footprint):
+                shared.used_at = time.monotonic()
                 start(shared.process, shared.secrets)
                 return
             self._retire_shared(fileloc, shared)
@@ -117,19 +120,35 @@ class Parents:
         if old := self._by_file.get(fileloc):
             self._retire_shared(fileloc, old)
         shared = self._by_file[fileloc] = _Parent()
+        self._prepare_shared(fileloc, shared, in_place_of=shared)
+        return shared
 
+    def _prepare_shared(self, fileloc: str, shared: _Parent, in_place_of: _Parent) -> None:
         def prepared(usable: bool, footprint: Footprint) -> None:
             self.learn(fileloc, footprint)
             shared.process, shared.footprint, shared.secrets = watch.process, footprint, watch.output.masker.secrets
-            if usable and footprint.repeatable and self._by_file.get(fileloc) is shared:
-                self._loop.call_later(_SHARE_SECONDS, self._retire_shared, fileloc, shared)
+            if usable and footprint.repeatable and self._by_file.get(fileloc, in_place_of) is in_place_of:
+                self._by_file[fileloc] = shared
+                self._loop.call_later(_SHARE_SECONDS, self._review_shared, fileloc, shared, utcnow() - shared.began)
             else:
                 self._retire_shared(fileloc, shared)
+            if in_place_of is not shared:
+                self._retire_shared(fileloc, in_place_of)
             _release(shared)
 
         watch = PreparationWatch(self._site, self._allowances, prepared)
         self.for_file(fileloc, lambda parent, _: watch.begin(parent.fork(), Share(fileloc)))
-        return shared
+
+    def _review_shared(self, fileloc: str, shared: _Parent, took: timedelta) -> None:
+        """One that is still busy serves on while its successor reads the file, so that no attempt waits for that."""
+        age = (utcnow() - shared.began - took).total_seconds()
+        if self._by_file.get(fileloc) is not shared or time.monotonic() - shared.used_at > _BUSY_SECONDS:
+            self._retire_shared(fileloc, shared)
+        elif shared.footprint.fully_tracked and age < _TRACKED_SHARE_SECONDS:
+            self._loop.call_later(_SHARE_SECONDS, self._review_shared, fileloc, shared, took)
+        else:
+            self._prepare_shared(fileloc, _Parent(), in_place_of=shared)
+            self._loop.call_later(_BUSY_SECONDS + 2 * took.total_seconds(), self._retire_shared, fileloc, shared)
 
     def _after_sharing(self, job: AttemptJob, start: Start) -> None:
         """The attempt that a parent was made for uses it, or runs the file itself: it never asks for another."""

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import psutil
 from msgspec import msgpack
 
-from slipstream.model.children import Exited, Forked, FromChild
+from slipstream.model.children import MOST_FORKS_AT_ONCE, Assignment, Exited, Forked, FromChild
 from slipstream.worker.channel import Channel
 
 _DECODER = msgpack.Decoder(FromChild)
@@ -39,7 +39,9 @@ class Process:
         self.subgroups: set[int] = set()
         self._loop = asyncio.get_running_loop()
         self._pending_signal: int | None = None
+        self._assignment: Assignment | None = None
         self._unborn: deque[Process] = deque()
+        self._descriptors: list[int] = []  # of those that are yet to be asked for
         self._children: dict[int, Process] = {}
         self._spare: Process | None = None
         self._retired = False
@@ -50,8 +52,7 @@ class Process:
         self.channel = Channel(ours, _DECODER, self._on_message, self._on_hang_up)
         self._root = None if parent else self._spawn(theirs, output_end)
         if parent:
-            parent._unborn.append(self)
-            parent.channel.send(None, handing_over=(theirs.detach(), output_end))
+            parent._ask_for(self, theirs.detach(), output_end)
 
     @property
     def can_fork(self) -> bool:
@@ -63,6 +64,13 @@ class Process:
         self._spare = None
         self._loop.call_soon(self._fork_spare)
         return child
+
+    def assign(self, assignment: Assignment) -> None:
+        """It begins only once its id is known, so that whatever it does can be stopped."""
+        if self.pid is None:
+            self._assignment = assignment
+        else:
+            self.channel.send(assignment)
 
     def retire(self) -> None:
         """Fork no more, and exit when the last child has."""
@@ -107,6 +115,20 @@ class Process:
         self.pid = root.pid
         return root
 
+    def _ask_for(self, child: "Process", channel: int, output: int) -> None:
+        """Children that are wanted at the same time are asked for together, which costs their parent less."""
+        if not self._descriptors:
+            self._loop.call_soon(self._send_fork_request)
+        self._unborn.append(child)
+        self._descriptors += (channel, output)
+        if len(self._descriptors) == 2 * MOST_FORKS_AT_ONCE:
+            self._send_fork_request()
+
+    def _send_fork_request(self) -> None:
+        descriptors, self._descriptors = self._descriptors, []
+        if descriptors:
+            self.channel.send(None, handing_over=descriptors)
+
     def _fork_spare(self) -> None:
         if self._spare is None and self.can_fork:
             self._spare = Process(self)
@@ -129,6 +151,8 @@ class Process:
         self._children[forked.pid] = child
         if child._pending_signal:
             child.signal(child._pending_signal)
+        elif child._assignment:
+            child.assign(child._assignment)
 
     def _on_hang_up(self) -> None:
         if self._root:

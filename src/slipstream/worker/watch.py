@@ -60,7 +60,7 @@ class Watch(ABC):
 
     def begin(self, process: Process, assignment: Assignment) -> None:
         self.process, process.listener = process, self
-        process.channel.send(assignment)
+        process.assign(assignment)
         # The process times its own import, and says where it was. This is for one that cannot be interrupted.
         self.allow(self._allowances.import_time, self._allowances.import_overrun, grace=2)
 

@@ -1,0 +1,41 @@
+"""Forking a parent without the hooks of `threading` and `logging`, which cost a child a hundred page faults.
+
+They make up for threads that a fork leaves behind, and for locks that those held. A parent has one thread and holds no
+lock, so there they have nothing to do. They still run whenever DAG code forks, and all other hooks always run.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+_skipping = False
+
+
+@contextmanager
+def made_skippable() -> Iterator[None]:
+    """Applies to the hooks that modules register as they are imported in this block."""
+    register = os.register_at_fork
+
+    def register_skippable(**hooks: Callable[[], object]) -> None:
+        register(**{moment: partial(_unless_skipping, hook) for moment, hook in hooks.items()})
+
+    os.register_at_fork = register_skippable  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        os.register_at_fork = register
+
+
+def fork() -> int:
+    global _skipping
+    _skipping = True
+    try:
+        return os.fork()
+    finally:
+        _skipping = False
+
+
+def _unless_skipping(hook: Callable[[], object]) -> None:
+    if not _skipping:
+        hook()
