@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from slipstream.model.children import Decided, Executing, Guard, Preload, Prepared, Rendered, RunTriggers, Share
 from slipstream.model.clock import utcnow
 from slipstream.model.dag import Listed
-from slipstream.model.jobs import AttemptJob, CallbackJob, Outcome, ParseJob, ParseResult
+from slipstream.model.jobs import AttemptJob, CallbackJob, Footprint, Outcome, ParseJob, ParseResult
 from slipstream.model.settings import Settings
 from slipstream.model.states import TaskState
 from slipstream.runtime import parent, tracking
@@ -27,9 +27,13 @@ from slipstream.runtime.huge_pages import gather_heap
 from slipstream.runtime.inspection import inspect_file
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
+from slipstream.runtime.precompile import compile_templates
 from slipstream.runtime.signals import set_handler
 from slipstream.sdk import parsing_context, port
 from slipstream.sdk.exceptions import AirflowTaskTerminated
+
+_LEAST_SECONDS_FOR_TEMPLATES = 0.005
+_SECONDS_OF_A_LARGE_FILE = 0.2
 
 
 def serve_forever(peer: socket.socket, settings: Settings) -> NoReturn:
@@ -85,18 +89,25 @@ def _preload(libraries: tuple[str, ...]) -> Prepared:
     return Prepared(parent.is_safe_to_fork(descriptors))
 
 
-def _share(fileloc: str) -> tuple[LoadedFile, Prepared]:
-    tracker = tracking.Tracker()
+def _load_watched(fileloc: str) -> tuple[LoadedFile, Footprint, float]:
+    """With the seconds that it took."""
+    began, tracker = time.monotonic(), tracking.Tracker()
     with tracker.watching():
         loaded = load_file(fileloc)
-    footprint = tracker.footprint()
-    return loaded, Prepared(footprint.repeatable and bool(loaded.dags), footprint)
+    return loaded, tracker.footprint(), time.monotonic() - began
+
+
+def _share(fileloc: str) -> tuple[LoadedFile, Prepared]:
+    loaded, footprint, seconds = _load_watched(fileloc)
+    if usable := footprint.repeatable and bool(loaded.dags):
+        compile_templates(loaded.dags.values(), seconds + _LEAST_SECONDS_FOR_TEMPLATES)
+        if seconds > _SECONDS_OF_A_LARGE_FILE:
+            gather_heap()
+    return loaded, Prepared(usable, footprint)
 
 
 def _parse(job: ParseJob) -> ParseResult:
-    began = time.monotonic()
-    loaded, prepared = _share(job.fileloc)
-    footprint, seconds = prepared.footprint, time.monotonic() - began
+    loaded, footprint, seconds = _load_watched(job.fileloc)
     dags = describe_file(loaded, reads_clock=footprint.reads_clock, span=job.span)
     if any(isinstance(dag.spec.schedule, Listed) and dag.spec.schedule.custom for dag in dags):
         footprint = replace(footprint, fully_tracked=False)  # a timetable may read the clock

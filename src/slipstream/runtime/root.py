@@ -34,7 +34,7 @@ def main(descriptor: int) -> None:
     restore_old_names()
     log_to_stdout(settings)
     with plugins.kept_out():
-        warm_up(settings)
+        warm_up(settings.defaults())  # the real ones may name an XCom backend, which would be written to
         extend_import_path(settings)
         policies.survey(settings)
         listeners.may_have_listeners(settings)

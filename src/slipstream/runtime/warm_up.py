@@ -1,9 +1,12 @@
 """Running the common paths once before forking, so that no child pays for lazy imports and cold caches."""
 
+import io
 import logging
 import os
 import signal
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -17,8 +20,10 @@ from slipstream.runtime.child import run_job
 from slipstream.runtime.describe import describe
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile
+from slipstream.runtime.precompile import compile_templates
 from slipstream.sdk import port, scope
 from slipstream.sdk.dag import DAG
+from slipstream.sdk.decorators import task
 from slipstream.sdk.era import Proof
 from slipstream.sdk.operators.python import PythonOperator
 from slipstream.sdk.taskinstance import TaskInstance
@@ -37,28 +42,43 @@ class _NoAnswers:
 def warm_up(settings: Settings) -> None:
     environment = set(os.environ)
     worker, child = socket.socketpair()
-    logging.disable()
     no_answers: Any = _NoAnswers(settings)
-    with port.using(no_answers):
+    with worker, child, port.using(no_answers), _logging_to_nowhere():
         for _ in range(_ROUNDS):
-            with DAG("warm_up", schedule="@daily", start_date=utcnow() - timedelta(days=1)) as dag:
-                task = PythonOperator(
-                    task_id="task",
-                    python_callable=lambda text, **context: [text, context["ti"].xcom_pull("other")],
-                    op_args=["{{ macros.ds_add(ds, 1) }} {{ logical_date | ts }}"],
+            dag = _sample_dag(settings)
+            compile_templates([dag], seconds=1)
+            for ti in map(TaskInstance, dag.tasks):
+                worker.sendall(
+                    frame(job := AttemptJob("", "", dag.rules, ti.dag_run.record, ti.record, 1, "", utcnow()))
                 )
-            dag.rules = choose_rules(settings, describe(dag, Proof()).spec, dag.fileloc)
-            ti = TaskInstance(task)
-            job = AttemptJob("", "", dag.rules, ti.dag_run.record, ti.record, 1, "", utcnow())
-            worker.sendall(frame(job))
-            link = Link(child, settings)
-            link.assignment()
-            link.send(run_job(job, LoadedFile("", {dag.dag_id: dag}), link))
-            worker.recv(2**20)
-    worker.close()
-    child.close()
+                link = Link(child, settings)
+                link.assignment()
+                link.send(run_job(job, LoadedFile("", {dag.dag_id: dag}), link))
+                worker.recv(2**20)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    logging.disable(logging.NOTSET)
     scope.registered.clear()
     for name in os.environ.keys() - environment:
         del os.environ[name]
+
+
+def _sample_dag(settings: Settings) -> DAG:
+    with DAG("warm_up", schedule="@daily", start_date=utcnow() - timedelta(days=1)) as dag:
+        PythonOperator(
+            task_id="classic",
+            python_callable=lambda text, **context: [text, context["ti"].xcom_pull("other")],
+            op_args=["{{ macros.ds_add(ds, 1) }} {{ logical_date | ts }}"],
+        )
+        task(lambda: 1, task_id="decorated")()
+    dag.rules = choose_rules(settings, describe(dag, Proof()).spec, dag.fileloc)
+    return dag
+
+
+@contextmanager
+def _logging_to_nowhere() -> Iterator[None]:
+    handlers = [each for each in logging.getLogger().handlers if isinstance(each, logging.StreamHandler)]
+    streams = [handler.setStream(io.StringIO()) for handler in handlers]
+    try:
+        yield
+    finally:
+        for handler, stream in zip(handlers, streams, strict=True):
+            handler.setStream(stream)

@@ -328,6 +328,7 @@ class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=Bas
             plain_syntax=not (environment or native or customised or overridden),
             is_text=self._is_text_despite_extension,
             verbatim=self.verbatim,
+            pieces=dag.template_pieces if dag else None,
         )
 
     def _is_text_despite_extension(self, value: str) -> bool:

@@ -208,7 +208,8 @@ def context_for(ti: "TaskInstance", *, check_params: bool) -> Context:
     dag = run.dag
     assert dag
     params = ParamsDict(dag.params, suppress_exception=not check_params)
-    params.update(getattr(task, "params", None) or {})
+    if own := getattr(task, "params", None):
+        params.update(own)
     if run.record.conf != "{}" and port.settings().boolean("core", "dag_run_conf_overrides_params"):
         params.update(run.conf)
     context = Context(

@@ -45,6 +45,7 @@ from slipstream.sdk.schedules import (
     split_schedule,
 )
 from slipstream.sdk.task_group import TaskGroup
+from slipstream.sdk.template_pieces import Pieces
 from slipstream.sdk.templates import make_environment
 from slipstream.timetables.timetable import Timetable, timetable_for
 
@@ -316,6 +317,8 @@ class DAG(DagQueries):
     @property
     def subdags(self) -> list["DAG"]:
         return [each for task in self.tasks if task.subdag for each in (task.subdag, *task.subdag.subdags)]
+
+    template_pieces: Pieces | None = None
 
     def get_template_env(self, *, force_sandboxed: bool = False, native: bool | None = None) -> jinja2.Environment:
         return make_environment(

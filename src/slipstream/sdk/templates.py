@@ -10,6 +10,8 @@ import jinja2
 from jinja2.nativetypes import NativeEnvironment
 from jinja2.sandbox import SandboxedEnvironment, is_internal_attribute
 
+from slipstream.sdk.template_pieces import Pieces, is_plain_text
+
 
 class Resolvable:
     """A value that is known only when the task runs."""
@@ -84,6 +86,7 @@ class Renderer:
         plain_syntax: bool = False,
         is_text: Callable[[str], bool] = lambda value: False,
         verbatim: Collection[int] = (),
+        pieces: Pieces | None = None,
     ) -> None:
         """`plain_syntax` promises Jinja's default syntax and text results, so that most strings can bypass it.
 
@@ -91,7 +94,7 @@ class Renderer:
         """
         self._context, self._make_environment = context, environment
         self._extensions, self._plain_syntax, self._is_text = tuple(extensions), plain_syntax, is_text
-        self._verbatim = verbatim
+        self._verbatim, self._pieces = verbatim, pieces
         self._seen: set[int] = set()
 
     @cached_property
@@ -142,8 +145,11 @@ class Renderer:
                 if not self._is_text(text):
                     hint = "It ends like the name of a template file. If it is not one, add a space at its end."
                     raise jinja2.TemplateNotFound(text, f"{error.message}. {hint}") from None
-        if self._plain_syntax and not any(mark in text for mark in ("{{", "{%", "{#", "\r")):
-            return text.removesuffix("\n")  # all that Jinja would do to it
+        if self._plain_syntax:
+            if is_plain_text(text):
+                return text.removesuffix("\n")
+            if self._pieces and (rendered := self._pieces.render(text, self._run)) is not None:
+                return rendered
         return self._run(self._environment.from_string(text)) if text else text
 
     def _run(self, template: jinja2.Template) -> Any:
