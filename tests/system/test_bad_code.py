@@ -1,5 +1,7 @@
 """Files and tasks that misbehave harm only themselves, and leave a reason."""
 
+import signal
+
 import pytest
 
 from slipstream.actions import rerun
@@ -152,6 +154,21 @@ def test_threads_and_forks_of_a_task_can_read_variables(home):
     )
     home.start()
     assert home.result(home.run("d"), "t") == [list(range(200))] * 2
+
+
+def test_a_fork_of_a_task_dies_of_a_sigterm_that_comes_at_once(home):
+    home.write(
+        "d.py",
+        """
+        def end_a_fork():
+            os.kill(child := os.fork() or signal.pause(), signal.SIGTERM)
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        with DAG("d", **MANUAL):
+            task(lambda: [end_a_fork() for _ in range(20)], task_id="t")()
+        """,
+    )
+    home.start()
+    assert home.result(home.run("d"), "t") == [-signal.SIGTERM] * 20
 
 
 @pytest.mark.parametrize("password", ["", "hunter2-marker"])

@@ -3,7 +3,6 @@
 import importlib
 import os
 import resource
-import signal
 import socket
 import time
 import traceback
@@ -18,7 +17,7 @@ from slipstream.model.dag import Listed
 from slipstream.model.jobs import AttemptJob, CallbackJob, Footprint, Outcome, ParseJob, ParseResult
 from slipstream.model.settings import Settings
 from slipstream.model.states import TaskState
-from slipstream.runtime import parent, tracking
+from slipstream.runtime import parent, termination, tracking
 from slipstream.runtime.attempt import Progress, flush_output, instance_for, run_attempt
 from slipstream.runtime.callbacks import run_callback
 from slipstream.runtime.describe import describe_file, with_subdags
@@ -28,9 +27,7 @@ from slipstream.runtime.inspection import inspect_file
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
 from slipstream.runtime.precompile import compile_templates
-from slipstream.runtime.signals import set_handler
 from slipstream.sdk import parsing_context, port
-from slipstream.sdk.exceptions import AirflowTaskTerminated
 
 _LEAST_SECONDS_FOR_TEMPLATES = 0.005
 _SECONDS_OF_A_LARGE_FILE = 0.2
@@ -126,21 +123,14 @@ def run_job(job: AttemptJob | CallbackJob, loaded: LoadedFile, link: Link) -> Ou
         return run_callback(dag, job)
 
     def executing(timeout: float | None) -> None:
-        set_handler(signal.SIGTERM, terminate)
+        termination.raise_on_sigterm()
         link.send(Executing(timeout))
 
-    def terminate(*_: object) -> None:
-        if os.getpid() != pid:  # a process that the task forked, which inherited this handler
-            os._exit(128 + signal.SIGTERM)
-        set_handler(signal.SIGTERM, lambda *_: None)
-        raise AirflowTaskTerminated("The task's process was told to stop (SIGTERM).")
-
     def decided(outcome: Outcome) -> None:
-        set_handler(signal.SIGTERM, lambda *_: None)
+        termination.ignore_sigterm()
         flush_output()
         link.send(Decided(outcome))
 
-    pid = os.getpid()
     outcome = run_attempt(
         instance_for(dag, job), job.id, Progress(executing, decided, lambda fields: link.send(Rendered(fields)))
     )

@@ -1,7 +1,7 @@
-"""Forking a parent without the hooks of `threading` and `logging`, which cost a child a hundred page faults.
+"""Forking a parent without the hooks that it does not need, which cost a child a hundred page faults.
 
-They make up for threads that a fork leaves behind, and for locks that those held. A parent has one thread and holds no
-lock, so there they have nothing to do. They still run whenever DAG code forks, and all other hooks always run.
+Those of `threading` and `logging` make up for threads that a fork leaves behind, and for locks that those held; but a
+parent has one thread, and holds no lock. They still run whenever DAG code forks, and other libraries' hooks always run.
 """
 
 import os
@@ -14,7 +14,7 @@ _skipping = False
 
 @contextmanager
 def made_skippable() -> Iterator[None]:
-    """Applies to the hooks that modules register as they are imported in this block."""
+    """Applies to the hooks that are registered in this block."""
     register = os.register_at_fork
 
     def register_skippable(**hooks: Callable[[], object]) -> None:

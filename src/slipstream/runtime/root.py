@@ -8,7 +8,7 @@ import sys
 
 from slipstream import _facade
 from slipstream.model.settings import Settings
-from slipstream.runtime import tracking
+from slipstream.runtime import fork_hooks, termination, tracking
 from slipstream.runtime.child import serve_forever
 from slipstream.runtime.huge_pages import gather_heap
 from slipstream.runtime.link import Link
@@ -36,9 +36,12 @@ def main(descriptor: int) -> None:
     with plugins.kept_out():
         warm_up(settings.defaults())  # the real ones may name an XCom backend, which would be written to
         extend_import_path(settings)
+        port.sensitivity()
         policies.survey(settings)
         listeners.may_have_listeners(settings)
     load_local_modules_from_source()
     tracking.ALWAYS_LOADED.update(sys.modules)
+    with fork_hooks.made_skippable():
+        termination.spare_forks()
     gather_heap()
     serve_forever(peer, settings)
