@@ -141,4 +141,4 @@ class Files(BaseXCom):
     home.start()
     assert home.run("d").state == "success"
     assert home.notes("total") == ["6j"]
-    assert (home.path / "doubled.1.return_value").exists()
+    assert {path.stem for path in home.path.glob("*.return_value")} == {"numbers.-1", "doubled.0", "doubled.1"}

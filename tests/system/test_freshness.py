@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -191,3 +193,40 @@ def test_a_deleted_dag_comes_back_without_its_history(home):
     home.wait(lambda: home.read(dags.get, "d"))
     assert home.rows("dags", "list-runs", "d") == []
     assert not list(home.site.log_folder.rglob("*.log"))
+
+
+def test_a_task_that_forks_still_has_the_fork_hooks_of_threading(home):
+    home.write(
+        "d.py",
+        """
+        import threading
+        def fork_with_a_thread():
+            threading.Thread(target=threading.Event().wait, daemon=True).start()
+            if not (child := os.fork()):
+                os._exit(threading.active_count())
+            return [threading.active_count(), os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])]
+        with DAG("d", **MANUAL):
+            PythonOperator(task_id="t", python_callable=fork_with_a_thread)
+        """,
+    )
+    home.start()
+    assert home.result(home.run("d"), "t") == [2, 1]
+
+
+def test_a_stream_of_tasks_moves_on_to_a_newer_reading_of_its_file(home):
+    home.write(
+        "d.py",
+        """
+        READ_AT = time.time()
+        def until_read_again(day):
+            note("readings", f"{READ_AT} {os.getppid()}")
+            assert day == "2024-01-01 ok", day
+        with DAG("d", **MANUAL, max_active_tasks=2):
+            for number in range(2000):
+                PythonOperator(task_id=f"t{number}", python_callable=until_read_again, op_args=["{{ ds }} ok"])
+        """,
+    )
+    home.start()
+    run = home.trigger("d", logical_date=datetime(2024, 1, 1, tzinfo=UTC))
+    home.wait(lambda: sum(times > 1 for times in Counter(home.notes("readings")).values()) > 1)
+    assert "failed" not in home.states(run).values()

@@ -8,6 +8,7 @@ import sys
 import click
 
 from slipstream.model.errors import UserError, did_you_mean
+from slipstream.model.startup import loading_for_good
 
 # Name: where it is, and its line in the help.
 _COMMANDS = {
@@ -49,7 +50,8 @@ class _Root(click.Group):
         if cmd_name not in _COMMANDS:
             ctx.fail(f"There is no command {cmd_name!r}.{did_you_mean(cmd_name, _COMMANDS)}")
         module, _, name = _COMMANDS[cmd_name][0].partition(":")
-        command: click.Command = getattr(importlib.import_module(f"slipstream.cli.{module}"), name)
+        with loading_for_good():
+            command: click.Command = getattr(importlib.import_module(f"slipstream.cli.{module}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

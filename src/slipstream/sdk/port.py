@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from slipstream.model.errors import UserError
@@ -28,6 +29,7 @@ class Port(Protocol):
     def test_dag(self, dag: "DAG", **options: Any) -> "DagRun": ...
 
 
+_sensitivity = cache(Sensitivity)
 _port: Port | None = None
 _make_default: Callable[[], Port] | None = None
 
@@ -73,7 +75,7 @@ def ask(request: Request[Answer]) -> Answer:
 
 
 def sensitivity() -> Sensitivity:
-    return Sensitivity(settings())
+    return _sensitivity(settings())
 
 
 def mask(secrets: list[str]) -> None:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 
-from sqlalchemy import Connection, bindparam, func, insert, select, update
+from sqlalchemy import Connection, Executable, bindparam, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from slipstream.model.records import BackfillOptions, RunRecord
@@ -85,12 +86,15 @@ def newest(tx: Connection, dag_id: str, count: int, *, finished: bool = False) -
 def previous(
     tx: Connection, dag_id: str, before: datetime, *, state: RunState | None = None, without_manual: bool = False
 ) -> RunRecord | None:
-    query = _of_dag.where(run.c.logical_date < before).order_by(run.c.logical_date.desc()).limit(1)
+    return _runs.first(tx, _previous(state, without_manual), {"dag_id": dag_id, "before": before})
+
+
+@cache  # every task that takes its whole context asks
+def _previous(state: RunState | None, without_manual: bool) -> Executable:
+    query = _of_dag.where(run.c.logical_date < bindparam("before")).order_by(run.c.logical_date.desc()).limit(1)
     if state:
         query = query.where(run.c.state.concat("") == state)  # keeps the planner on the index of dates
-    if without_manual:
-        query = query.where(run.c.run_type != RunType.MANUAL)
-    return _runs.first(tx, query, {"dag_id": dag_id})
+    return query.where(run.c.run_type != RunType.MANUAL) if without_manual else query
 
 
 def add_backfill(

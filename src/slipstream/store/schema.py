@@ -30,6 +30,7 @@ from slipstream.model.rules import Rules
 from slipstream.model.sizes import MAX_ID_LENGTH, MAX_URI_LENGTH
 from slipstream.model.states import DagStatus, RunState, RunType, TaskState
 from slipstream.model.waits import Wait
+from slipstream.store.backends.indexes import long_text_index, partial_index
 
 VERSION_TABLE = "slipstream_version"
 
@@ -82,11 +83,6 @@ JobId = String(40)
 Whole = BigInteger().with_variant(Integer(), "sqlite")  # 64 bits everywhere
 
 
-def _long_text_index(name: str, column: str) -> Index:
-    """For equality, on text that may be longer than a B-tree's key on a server."""
-    return Index(name, column, mysql_length=MAX_ID_LENGTH, postgresql_using="spgist")
-
-
 def _name(name: str, **options: Any) -> Column[str]:
     return Column(name, String(MAX_ID_LENGTH), **{"nullable": False, **options})
 
@@ -121,7 +117,7 @@ dag_file = Table(
     Column("error", Text),
     _required("footprint", Json(Footprint)),
     _required("changed_at", Moment),
-    _long_text_index("slipstream_dag_file_by_path", "fileloc"),
+    long_text_index("slipstream_dag_file_by_path", "fileloc"),
 )
 
 dag = Table(
@@ -136,7 +132,7 @@ dag = Table(
     _required("paused", Boolean),
     Column("pinned_era", Whole),
     Column("last_scheduled", Json(Interval)),
-    _long_text_index("slipstream_dag_by_file", "fileloc"),
+    long_text_index("slipstream_dag_by_file", "fileloc"),
 )
 
 dag_version = Table(
@@ -233,14 +229,13 @@ attempt = Table(
     UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
     sqlite_with_rowid=False,
 )
-Index(
+partial_index(
     "slipstream_attempt_one_live",
     attempt.c.run,
     attempt.c.task_id,
     attempt.c.map_index,
+    where=attempt.c.ended_at.is_(None),
     unique=True,
-    sqlite_where=attempt.c.ended_at.is_(None),
-    postgresql_where=attempt.c.ended_at.is_(None),
 ).ddl_if(dialect=("sqlite", "postgresql"))  # type: ignore[arg-type]
 Index("slipstream_attempt_by_end", attempt.c.ended_at).ddl_if(dialect="mysql")  # which has no partial indexes
 
@@ -278,7 +273,7 @@ asset_use = Table(
     _required("kind", String(32)),
     _required("value", String(MAX_URI_LENGTH)),
     Column("name", String(MAX_URI_LENGTH)),
-    _long_text_index("slipstream_asset_use_by_value", "value"),
+    long_text_index("slipstream_asset_use_by_value", "value"),
     Index("slipstream_asset_use_by_dag", "dag_id"),
 )
 
@@ -297,7 +292,7 @@ asset_event = Table(
     _required("source_map_index", Whole),
     Column("interval_start", Moment),
     Column("interval_end", Moment),
-    _long_text_index("slipstream_asset_event_by_uri", "uri"),
+    long_text_index("slipstream_asset_event_by_uri", "uri"),
     sqlite_autoincrement=True,
 )
 
@@ -308,7 +303,7 @@ asset_alias = Table(
     Column("id", Whole, primary_key=True),
     _required("uri", String(MAX_URI_LENGTH)),
     _required("alias", String(MAX_URI_LENGTH)),
-    _long_text_index("slipstream_asset_alias_by_uri", "uri"),
+    long_text_index("slipstream_asset_alias_by_uri", "uri"),
 )
 
 # An event that a DAG is yet to answer with a run (no run), or the run that answered it.

@@ -3,6 +3,7 @@
 from sqlalchemy import Boolean, Column, ForeignKey, Index, String, Table, Text, literal_column
 
 from slipstream.model.sizes import MAX_ID_LENGTH
+from slipstream.store.backends.indexes import partial_index
 from slipstream.store.schema import Json, Moment, metadata, run, task
 
 user = Table(
@@ -34,5 +35,5 @@ session = Table(
 # A query must repeat this condition word for word to use it.
 not_a_success = task.c.state != literal_column("'success'")
 
-Index("slipstream_task_by_state", task.c.state, sqlite_where=not_a_success, postgresql_where=not_a_success)
+partial_index("slipstream_task_by_state", task.c.state, where=not_a_success)
 Index("slipstream_run_by_due_time", run.c.dag_id, run.c.run_after)

@@ -15,6 +15,7 @@ from typing import NoReturn
 from slipstream.actions.site import Site
 from slipstream.model.errors import UserError
 from slipstream.model.settings import Settings
+from slipstream.model.startup import loading_for_good
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,10 @@ def listen(settings: Settings, host: str | None = None, port: int | None = None)
 
 def serve(site: Site, listener: socket.socket, ssl_cert: str | None = None, ssl_key: str | None = None) -> None:
     """Until SIGTERM or SIGINT."""
-    import uvicorn
+    with loading_for_good():
+        import uvicorn
 
-    from slipstream.web.app import create_app
+        from slipstream.web.app import create_app
 
     config = uvicorn.Config(
         create_app(site),

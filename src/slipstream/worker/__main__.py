@@ -1,6 +1,10 @@
-import asyncio
 import sys
 
-from slipstream.worker.service import serve_scheduler
+from slipstream.model.startup import loading_for_good
+
+with loading_for_good():
+    import asyncio
+
+    from slipstream.worker.service import serve_scheduler
 
 asyncio.run(serve_scheduler(sys.argv[1], sys.argv[2], int(sys.argv[3])))
