@@ -5,6 +5,10 @@ import zipfile
 
 import pytest
 
+from slipstream.actions import pools
+from slipstream.model.records import PoolRecord
+from slipstream.store import tasks
+
 from support import HEADER
 
 TOOLS = """
@@ -136,12 +140,45 @@ def test_policies_change_skip_and_refuse_dags(home):
     assert "refused has no tags" in home.errors()["d.py"]
 
 
+def test_a_mutation_hook_and_a_weight_strategy_place_each_try(home):
+    put(
+        home,
+        "config/airflow_local_settings.py",
+        """
+        def task_instance_mutation_hook(task_instance):
+            if task_instance.try_number >= 1: task_instance.queue, task_instance.pool = "patient", "retries"
+        """,
+    )
+    home.write(
+        "d.py",
+        """
+        from airflow.task.priority_strategy import PriorityWeightStrategy
+        class Fading(PriorityWeightStrategy):
+            def get_weight(self, ti): return max(3 - ti.try_number, 1)
+        with DAG("d", **MANUAL):
+            @task(retries=3, retry_delay=0, weight_rule=Fading())
+            def flaky(ti=None):
+                note("tries", f"{ti.queue} {ti.pool} {ti.priority_weight}")
+                assert ti.try_number == 4
+            flaky()
+        """,
+    )
+    home.start()
+    run = home.trigger("d")
+    home.wait(
+        lambda: "'retries' does not exist" in "".join(each.reason or "" for each in home.read(tasks.of_run, run.id))
+    )
+    pools.set_pools(home.site, [PoolRecord("retries", 1)])
+    assert home.finished(run).state == "success"
+    assert home.notes("tries") == ["default default_pool 3", "patient retries 2", *["patient retries 1"] * 2]
+
+
 @pytest.mark.parametrize(
     ("policy", "named"),
     [
         (
-            "def task_instance_mutation_hook(task_instance): ...",
-            "task_instance_mutation_hook (in airflow_local_settings)",
+            "def task_instance_mutation_hook(ti):\n try: ti.pool = ti.dag_run.conf['pool']\n except Exception: pass",
+            "task_instance_mutation_hook (in airflow_local_settings) reads task_instance.dag_run",
         ),
         ("def dag_policy(dag): 1 / 0", "A cluster policy failed on DAG 'd'"),
         ("import no_such_library", "no_such_library"),
@@ -149,7 +186,7 @@ def test_policies_change_skip_and_refuse_dags(home):
 )
 def test_no_dag_gets_past_a_policy_that_cannot_be_applied(home, policy, named):
     put(home, "config/airflow_local_settings.py", policy)
-    home.write("d.py", 'dag = DAG("d", **MANUAL)')
+    home.write("d.py", 'with DAG("d", **MANUAL): EmptyOperator(task_id="t")')
     assert named in import_errors(home)["d.py"]
 
 

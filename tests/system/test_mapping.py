@@ -154,3 +154,34 @@ def test_what_cannot_be_mapped_over_fails_with_the_cause(home, value, cause):
     run = home.run("d")
     assert run.state == "failed"
     assert cause in (home.task(run, "feed").reason or home.task(run, "work").reason)
+
+
+def test_a_mapped_group_within_another_runs_each_pair_once_and_follows_its_own_outer_instance(home, start):
+    home.gate("slow")
+    run = start("""
+        with DAG("d", **MANUAL):
+            @task
+            def letters(): return ["x", "y", "z"]
+            @task
+            def numbers(): return [1, 2, 3]
+            @task.short_circuit
+            def wanted(letter): return letter != "z" and letter.upper()
+            @task
+            def pair(letter, capital, number):
+                if (letter, number) == ("y", 3): wait_at("slow")
+                return f"{letter}{capital}{number}"
+            @task
+            def gather(pairs): note("gathered", " ".join(sorted(pairs)))
+            @task_group
+            def inner(letter, capital, number): return pair(letter, capital, number)
+            counted = numbers()
+            @task_group
+            def outer(letter): gather(inner.partial(letter=letter, capital=wanted(letter)).expand(number=counted))
+            outer.expand(letter=letters())
+    """)
+    home.reached("slow")
+    assert home.wait(lambda: home.notes("gathered")) == ["xX1 xX2 xX3"]
+    home.open("slow")
+    assert home.finished(run).state == "success"
+    assert home.notes("gathered")[1:] == ["yY1 yY2 yY3"]
+    assert [home.states(run)[f"outer.inner.pair[{n}]"] for n in range(9)] == ["success", "success", "skipped"] * 3

@@ -100,3 +100,19 @@ def test_steps_survive_being_stored(step):
 @pytest.mark.parametrize("schedule", [Every(1e12), Cron("0 0 1 1 *"), Named("once")])
 def test_a_schedule_at_the_edge_of_time_ends_quietly(era, schedule):
     assert len(list(timetable_for(schedule, RULES[era]).between(utc("9999-06-01"), utc("9999-12-31")))) <= 1
+
+
+@pytest.mark.parametrize(
+    ("run_immediately", "now", "day"),
+    [
+        (True, "23:00", 1),
+        (False, "02:23", 1),
+        (False, "02:25", 2),
+        (3600.0, "00:59", 1),
+        (3600.0, "01:01", 2),
+        (0.0, "00:00:01", 1),
+    ],
+)
+def test_run_immediately_decides_the_first_run_of_a_dag_without_a_start_date(run_immediately, now, day):
+    timetable = timetable_for(Cron("@daily", run_immediately=run_immediately), RULES[3])
+    assert timetable.following(None, Window(), catchup=False, now=utc(f"2024-06-01 {now}")).due.day == day

@@ -36,6 +36,7 @@ _STANDARD: dict[str, tuple[Source, ...]] = {
 _PLUGINS: dict[str, tuple[Source, ...]] = {
     "plugins_manager sdk.plugins_manager": (Source(".plugins", "AirflowPlugin AirflowPluginException"),),
     "listeners sdk.listener": (Source(".listeners", "hookimpl"),),
+    "task.priority_strategy": (Source(".priority", "PriorityWeightStrategy"),),
     "policies": (Source(".policies", "hookimpl"),),
     "settings": (Source(".policies", "pod_mutation_hook"),),
     "sdk sdk.definitions.context utils.dag_parsing_context": (

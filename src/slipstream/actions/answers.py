@@ -88,6 +88,9 @@ class Answers:
                 with site.db.read() as tx:
                     dag = dags.get(tx, dag_id)
                 return dag.last_scheduled if dag else None
+            case ask.GetDurations(dag_id, most):
+                with site.db.read() as tx:
+                    return runs.latest_durations(tx, dag_id, most)
             case ask.GetTasks(run):
                 with site.db.read() as tx:
                     return tasks.of_run(tx, run)

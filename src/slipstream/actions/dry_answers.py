@@ -33,7 +33,7 @@ class DryAnswers(Answers):
                 existed = self(ask.GetVariable(key)) is not None
                 self._variables[key] = None
                 return existed
-            case ask.GetLastScheduled():
+            case ask.GetLastScheduled() | ask.GetDurations():
                 pass
             case ask.PullXComs() | ask.FindRuns() | ask.GetTasks() | ask.GetPreviousRun() if self._stored:
                 pass

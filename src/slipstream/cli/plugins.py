@@ -29,7 +29,11 @@ def plugins(form: str) -> None:
 
 def _row(plugin: AirflowPlugin) -> dict[str, Any]:
     events = sorted({event for listener in plugin.listeners for event in listeners.events_of(listener)})
-    parts = [each for part in (*IMPORTABLE_PARTS, "timetables") for each in getattr(plugin, part)]
+    parts = [
+        each
+        for part in (*IMPORTABLE_PARTS, "timetables", "priority_weight_strategies")
+        for each in getattr(plugin, part)
+    ]
     return {
         "name": plugin.name,
         "source": plugin.source,

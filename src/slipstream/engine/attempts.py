@@ -49,7 +49,7 @@ def pool_of(run: ActiveRun, spec: TaskSpec) -> str:
 
 def claims_while_parked(run: ActiveRun, task: TaskRecord, counting_pools: set[str]) -> tuple[Claim, ...]:
     """`counting_pools` are those with include_deferred."""
-    spec = run.graph.tasks[task.task_id]
+    spec = run.graph.tasks[task.task_id].on_try(task.try_number)
     pool = pool_of(run, spec)
     kept = {"pool"} if pool in counting_pools else set()
     if run.dag.rules.deferred_tasks_count_as_active:
@@ -60,16 +60,17 @@ def claims_while_parked(run: ActiveRun, task: TaskRecord, counting_pools: set[st
 
 def begin(run: ActiveRun, task: TaskRecord, now: datetime, state: TaskState) -> AttemptRecord:
     """A new try; or, for a task that has been waiting, the next leg of the same try."""
-    if task.wait and task.attempt_id and task.started_at:
+    if task.resumes:
         task.leg += 1
     else:
         task.try_number, task.leg = task.try_number + 1, 0
         task.attempt_id, task.started_at = new_job_id(now), now
+    assert task.attempt_id and task.started_at
     task.ended_at = task.skips = task.length = None
     if run.backfill and run.backfill.no_retries:
         task.max_tries = task.try_number - 1
     run.move(task, state, now)
-    spec = run.graph.tasks[task.task_id]
+    spec = run.graph.tasks[task.task_id].on_try(task.try_number)
     return AttemptRecord(
         task.attempt_id,
         task.run,
@@ -87,6 +88,7 @@ def begin(run: ActiveRun, task: TaskRecord, now: datetime, state: TaskState) -> 
 
 def job_for(run: ActiveRun, attempt: AttemptRecord, ready_at: datetime) -> AttemptJob:
     dag, spec = run.dag, run.graph.tasks.get(attempt.task_id)
+    spec = spec and spec.on_try(attempt.try_number)
     task, priority = run.tasks[attempt.task_id, attempt.map_index], spec.priority if spec else 1
     lengths = run.lengths_for(spec) if spec else {}
     return AttemptJob(

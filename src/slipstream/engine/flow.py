@@ -256,6 +256,7 @@ class Flow:
             active.move(task, TaskState.SUCCESS, now)
         elif key not in run.tickets:
             active.move(task, TaskState.SCHEDULED, now)
+            spec = spec.on_try(task.try_number + (not task.resumes))
             claims = claims_of(
                 active.dag.dag_id, task, attempts.pool_of(active, spec), spec.pool_slots, active.dag, spec
             )

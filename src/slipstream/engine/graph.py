@@ -27,6 +27,14 @@ class Graph:
         group = self.tasks[child].mapped_group
         return group is not None and group == self.tasks[parent].mapped_group
 
+    def shared_group(self, parent: str, child: str) -> str | None:
+        """The innermost mapped group that holds both."""
+        own = self.tasks[child]
+        if own.mapped_group is None or own.mapped_group == (other := self.tasks[parent]).mapped_group:
+            return own.mapped_group
+        groups = (own.mapped_group, *reversed(own.outer_groups))
+        return next((each for each in groups if each == other.mapped_group or each in other.outer_groups), None)
+
     def with_setups_and_teardowns(self, task_ids: set[str]) -> set[str]:
         """What has to run again if these tasks do."""
         chosen = [self.tasks[task_id] for task_id in task_ids if task_id in self.tasks]

@@ -22,21 +22,34 @@ class Node:
     parents: Tally = field(default_factory=lambda: Tally(0))  # all instances of those that it does not follow by index
     setups: Tally = field(default_factory=lambda: Tally(0))  # those of its parents that are setup tasks
     obstacle: tuple[TaskState, str] | None = None  # why it could not be expanded, and what that makes of it
+    group_sizes: dict[str | None, int] = field(default_factory=dict)  # of the mapped groups around it, once expanded
     _length: list[int | None] = field(default_factory=list)  # once it has been worked out
 
     def count_finished(self) -> None:
         self.unfinished -= 1
         self._length.clear()
 
-    def counterpart(self, index: int) -> TaskState | None:
-        """The state that the instance at `index` of a later task in the same mapped group sees."""
-        task = self.instances.get(index) or self.instances.get(UNMAPPED)
-        return task.state if task else TaskState.REMOVED if self.expanded else None
+    def related(self, index: int, period: int | None) -> list[TaskRecord]:
+        """The instances that go with another task's at `index`: the one with that index, or else every `period`th."""
+        indexes = range(index % period, len(self.instances), period) if period and index != UNMAPPED else [index]
+        return [self.instances[each] for each in indexes if each in self.instances]
 
-    def tally(self, index: int | None) -> Tally:
-        """Of all its instances, or of the counterpart of one."""
+    def counterparts(self, index: int, period: int | None) -> list[TaskRecord]:
+        """What the instance at `index` of a later task in the same mapped group follows."""
+        if period and (tasks := self.related(index, period)):
+            return tasks
+        task = self.instances.get(index) or self.instances.get(UNMAPPED)
+        return [task] if task else []
+
+    def states_for(self, index: int, period: int | None) -> list[TaskState | None]:
+        states = [task.state for task in self.counterparts(index, period)]
+        return states or [TaskState.REMOVED if self.expanded else None]
+
+    def tally(self, index: int | None, period: int | None) -> Tally:
+        """Of all its instances, or of the counterparts of one."""
         tally = Tally(0)
-        for state in (each.state for each in self.instances.values()) if index is None else [self.counterpart(index)]:
+        every = (each.state for each in self.instances.values())
+        for state in every if index is None else self.states_for(index, period):
             tally.include(state)
         return tally
 

@@ -93,10 +93,12 @@ class ActiveRun:
             self.changed[task.key] = task
 
     def skip_as_chosen(self, chooser: TaskRecord, now: datetime) -> None:
-        """An instance of a mapped task skips only the instances that have its index."""
+        """An instance of a mapped task skips only the instances that go with it."""
+        index = chooser.map_index
         for node in filter(None, map(self.nodes.get, sorted(chooser.skips or ()))):
-            for task in list(node.instances.values()):
-                if task.state in _IDLE and chooser.map_index in (UNMAPPED, task.map_index):
+            period = self._period(chooser.task_id, node)
+            for task in list(node.instances.values()) if index == UNMAPPED else node.related(index, period):
+                if task.state in _IDLE:
                     self.move(task, SKIP, now, f"Skipped by {chooser.task_id}.")
 
     def abandon(self, now: datetime, reason: str, *, running_become: TaskState, spare_teardowns: bool = False) -> None:
@@ -221,6 +223,9 @@ class ActiveRun:
             node.obstacle, count = (S.FAILED, reason), 0
         elif length and not count:
             node.obstacle = SKIP, "It is mapped over nothing."
+        if count and node.spec and node.spec.mapped_group:
+            node.group_sizes = {group: evaluate(each, outputs) for group, each in node.spec.outer_groups.items()}
+            node.group_sizes[node.spec.mapped_group] = count
         for index in range(count) if count else [UNMAPPED]:
             if index not in node.instances:
                 self._add(node, index)
@@ -236,9 +241,15 @@ class ActiveRun:
     def _children(self, node: Node) -> Iterator[Node]:
         return filter(None, map(self.nodes.get, node.spec.downstream if node.spec else ()))
 
+    def _period(self, parent: str, child: Node) -> int | None:
+        """Across nested mapped groups, instances go together if their indexes are the same modulo this."""
+        if not child.group_sizes or parent not in self.graph.tasks or self.graph.by_index(parent, child.task_id):
+            return None
+        return child.group_sizes.get(self.graph.shared_group(parent, child.task_id))
+
     def _tallies_fed_by(self, node: Node) -> Iterator[Tally]:
         for child in self._children(node):
-            if not self.graph.by_index(node.task_id, child.task_id):
+            if not self.graph.shared_group(node.task_id, child.task_id):
                 yield child.parents
                 if node.spec and node.spec.is_setup:
                     yield child.setups
@@ -252,15 +263,15 @@ class ActiveRun:
         if state is S.FAILED:
             self.first_failure = self.first_failure or task.task_id
         for child in self._children(node):
-            if not self.graph.by_index(node.task_id, child.task_id):
+            if not self.graph.shared_group(node.task_id, child.task_id):
                 if node.spec and node.spec.is_setup:
                     child.setups.count(state)
                 if child.parents.count(state):
                     self._nodes_to_examine[child] = None
-            elif task.map_index == UNMAPPED:
+            elif task.map_index == UNMAPPED or not child.group_sizes:
                 self._nodes_to_examine[child] = None
             else:
-                self._to_examine[child.task_id, task.map_index] = None
+                self.look_again(each.key for each in child.related(task.map_index, self._period(node.task_id, child)))
         if not node.unfinished:
             waiting = map(self.nodes.get, self.graph.also_waiting_for.get(node.task_id, ()))
             self._nodes_to_examine.update(dict.fromkeys(filter(None, waiting)))
@@ -294,27 +305,29 @@ class ActiveRun:
         if spec.mapped_group:
             parents, setups = copy(parents), copy(setups)
             for parent in filter(None, map(self.nodes.get, self.graph.upstream[spec.task_id])):
-                if self.graph.by_index(parent.task_id, spec.task_id):
-                    for tally in (parents, setups) if parent.spec and parent.spec.is_setup else (parents,):
-                        tally.include(parent.counterpart(task.map_index))
+                if self.graph.shared_group(parent.task_id, spec.task_id):
+                    for state in parent.states_for(task.map_index, self._period(parent.task_id, node)):
+                        for tally in (parents, setups) if parent.spec and parent.spec.is_setup else (parents,):
+                            tally.include(state)
         for setup in filter(None, map(self.nodes.get, () if spec.is_teardown else spec.setups)):
             if setup.task_id not in self.graph.upstream[spec.task_id] and spec.trigger_rule is not TriggerRule.ALWAYS:
-                ready = verdict(TriggerRule.ALL_SUCCESS, setup.tally(task.map_index if spec.mapped_group else None))
+                outcomes = setup.tally(task.map_index if spec.mapped_group else None, self._period(setup.task_id, node))
+                ready = verdict(TriggerRule.ALL_SUCCESS, outcomes)
                 if ready is not READY:
                     return ready, f"Its setup task, {setup.task_id}, did not succeed."
         decided = verdict(spec.trigger_rule, parents, setups)
         if decided is not READY:
             return decided, f"Its trigger rule, {spec.trigger_rule}, cannot be met."
-        if chooser := self._skipped_by(task):
+        if chooser := self._skipped_by(node, task):
             return SKIP, f"Skipped by {chooser}."
         return node.obstacle or (READY, None)
 
-    def _skipped_by(self, task: TaskRecord) -> str | None:
+    def _skipped_by(self, own: Node, task: TaskRecord) -> str | None:
         """A branch that was not taken stays so when its tasks are cleared without the task that chose."""
         for node in filter(None, map(self.nodes.get, self.graph.upstream[task.task_id])):
-            parent = node.instances.get(task.map_index) or node.instances.get(UNMAPPED)
-            if parent and parent.skips and task.task_id in parent.skips:
-                return parent.task_id
+            for parent in node.counterparts(task.map_index, self._period(node.task_id, own)):
+                if parent.skips and task.task_id in parent.skips:
+                    return parent.task_id
         return None
 
     def _held_by_past(self, task: TaskRecord, now: datetime) -> bool:

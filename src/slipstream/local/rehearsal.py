@@ -71,6 +71,7 @@ def rehearse(
             does_nothing=task.does_nothing or _matches(mark_success, task.task_id),
             max_active_per_dag=None,
             max_active_per_run=None,
+            later_tries=(),
         )
         for task in parsed.tasks
     )

@@ -91,7 +91,7 @@ class Workbench:
         record = TaskRecord(
             UNSTORED_RUN, task_id, TaskState.RUNNING, try_number=1, started_at=utcnow(), map_index=self._map_index
         )
-        job = AttemptJob("", dag.fileloc, dag.rules, run, record, spec.priority, spec.pool, utcnow())
+        job = AttemptJob("", dag.fileloc, dag.rules, run, record, spec.priority, spec.pool, utcnow(), queue=spec.queue)
         if spec.length and self._map_index < 0:
             raise UserError(f"Task {task_id!r} is mapped. Name an instance with --map-index.")
         context = {"ti": instance_for(dag, job)}

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from slipstream.model.assets import AssetRef, AssetUpdate, Condition
 from slipstream.model.states import TriggerRule
@@ -34,6 +35,8 @@ class Cron(Struct, frozen=True, tag="cron", omit_defaults=True):
     data_intervals: bool | None = None  # None leaves it to the DAG's rules
     lookback: Delta = 0.0  # how far back from its tick a run reaches, when there are no data intervals
     also: tuple[str, ...] = ()  # further expressions, whose ticks count too
+    # Without a start_date, whether the tick before the first look gets a run: True, False, or if at most this old.
+    run_immediately: bool | float = True
 
 
 class Every(Struct, frozen=True, tag="every", omit_defaults=True):
@@ -88,6 +91,15 @@ class Watcher(Struct, frozen=True):
     digest: str  # of both, before the trigger's arguments were encrypted
 
 
+class Placement(Struct, frozen=True):
+    """Where a try waits for its turn. The fields are those of TaskSpec."""
+
+    pool: str
+    pool_slots: int
+    priority: int
+    queue: str
+
+
 class TaskSpec(Struct, frozen=True, omit_defaults=True):
     task_id: str
     operator: str = "BaseOperator"
@@ -115,11 +127,18 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True):
     display_name: str | None = None
     length: Length | None = None  # set if it is mapped
     mapped_group: str | None = None  # within which each instance follows those of its own index
+    outer_groups: dict[str, Length] = {}  # the mapped groups around that one, outermost first
     is_setup: bool = False
     is_teardown: bool = False
     fails_run: bool = False  # for a teardown: whether its failure counts
     setups: tuple[str, ...] = ()  # those in whose scope it is
     outlets: tuple[AssetRef, ...] = ()
+    later_tries: tuple[Placement, ...] = ()  # from the second on, if they differ; the last holds for all after it
+
+    def on_try(self, number: int) -> "TaskSpec":
+        if number < 2 or not self.later_tries:
+            return self
+        return replace(self, **asdict(self.later_tries[: number - 1][-1]))
 
 
 class Window(Struct, frozen=True, omit_defaults=True):

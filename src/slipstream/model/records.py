@@ -108,6 +108,11 @@ class TaskRecord(Struct):
         return job_id(self.attempt_id or "", self.leg)
 
     @property
+    def resumes(self) -> bool:
+        """Whether its next process goes on with the same try."""
+        return bool(self.wait and self.attempt_id and self.started_at)
+
+    @property
     def may_retry(self) -> bool:
         return self.try_number <= self.max_tries
 

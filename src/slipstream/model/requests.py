@@ -122,6 +122,13 @@ class GetLastScheduled(Request[Interval | None]):
     dag_id: str
 
 
+class GetDurations(Request[list[float] | None]):
+    """The seconds that the DAG's latest successful runs took."""
+
+    dag_id: str
+    most: int
+
+
 class FetchTriggers(Request[tuple[list[TriggerJob], list[Stop]]]):
     """From a process that runs triggers: which to start, and which to stop."""
 
@@ -169,6 +176,7 @@ AnyRequest = (
     | AwaitMove
     | GetAssetEvents
     | GetLastScheduled
+    | GetDurations
     | FetchTriggers
     | GetTasks
     | GetPreviousRun

@@ -59,7 +59,7 @@ class Progress:
 def instance_for(dag: DAG, job: AttemptJob) -> TaskInstance:
     dag.rules = job.rules
     ti = TaskInstance.of(DagRun(dag.with_own_interval(job.run), dag), job.task)
-    ti.priority_weight, ti.pool, ti.lengths = job.priority, job.pool, job.lengths
+    ti.priority_weight, ti.pool, ti.queue, ti.lengths = job.priority, job.pool, job.queue, job.lengths
     return ti
 
 

@@ -10,18 +10,19 @@ from typing import Any, TypeVar
 import msgspec
 
 from slipstream.model.clock import utcnow
-from slipstream.model.dag import DagSpec, Named, ParsedDag, TaskSpec, Window
+from slipstream.model.dag import DagSpec, Length, Named, ParsedDag, TaskSpec, Window
 from slipstream.model.errors import UserError, did_you_mean
 from slipstream.model.sizes import MAX_COUNT, check_name
 from slipstream.model.states import WeightRule
 from slipstream.runtime.describe_schedule import LONGEST_SECONDS, Span, deadlines_of, schedule_of, watchers_of
 from slipstream.runtime.loading import LoadedFile
-from slipstream.sdk import listeners, port, scope, timezone
+from slipstream.sdk import listeners, policies, port, scope, timezone
 from slipstream.sdk.assets import singles
 from slipstream.sdk.baseoperator import BaseOperator, as_list, as_timedelta, as_trigger_rule
 from slipstream.sdk.dag import DAG
 from slipstream.sdk.era import Proof, prove_era
 from slipstream.sdk.exceptions import AirflowException, UnsupportedFeature
+from slipstream.sdk.mapped import MappedOperator
 from slipstream.sdk.operators.empty import EmptyOperator
 from slipstream.sdk.params import ParamsDict
 from slipstream.sdk.schedules import split_schedule
@@ -62,6 +63,10 @@ def describe(
     priorities = _priorities(dag.topological_sort())
     setups = setups_in_scope(dag.tasks)
     tasks = tuple(_checked(_task_spec(task, priorities, setups), f"Task {task.task_id!r}") for task in dag.tasks)
+    if policies.instance_hooks() or any(task.weight_rule not in tuple(WeightRule) for task in dag.tasks):
+        from slipstream.runtime.placement import placed
+
+        tasks = tuple(map(placed, dag.tasks, tasks))
     schedule, window, condition = schedule_of(dag, span), dag.window, split_schedule(dag.schedule)[1]
     params = ParamsDict(dag.params)
     if condition or schedule not in (Named("never"), Named("omitted")):
@@ -158,6 +163,7 @@ def _task_spec(task: BaseOperator, priorities: dict[str, int], setups: dict[str,
         display_name=task._task_display_name,
         length=task.mapped_length,
         mapped_group=task.mapped_group.group_id if task.mapped_group else None,
+        outer_groups=_outer_groups(task),
         is_setup=task.is_setup,
         is_teardown=task.is_teardown,
         fails_run=task.on_failure_fail_dagrun,
@@ -172,6 +178,11 @@ def _group_path(task: BaseOperator) -> tuple[str, ...]:
         path.append(group.group_id)
         group = group.parent_group
     return tuple(reversed(path))
+
+
+def _outer_groups(task: BaseOperator) -> dict[str, Length]:
+    groups = list(task.mapped_group.iter_mapped_task_groups()) if task.mapped_group else []
+    return {str(group.group_id): group.expansion.length for group in reversed(groups[1:])}
 
 
 def _access_control(dag: DAG) -> dict[str, tuple[str, ...]] | None:
@@ -214,10 +225,6 @@ def _priorities(ordered: Sequence[BaseOperator]) -> dict[str, int]:
     for task in ordered:
         if not isinstance(task.priority_weight, int):
             raise UserError(f"The priority_weight of task {task.task_id!r} must be a whole number.")
-        if task.weight_rule not in tuple(WeightRule):
-            raise UnsupportedFeature(
-                f"The weight_rule of task {task.task_id!r} must be one of: {', '.join(WeightRule)}."
-            )
     totals = {task.task_id: task.priority_weight for task in ordered}
     # Sets of tasks are bits of an integer, since walking from each task would take quadratic time on a long chain.
     index = {task.task_id: number for number, task in enumerate(ordered)}
@@ -254,6 +261,8 @@ def _follows_clock(start: datetime | None) -> bool:
 def _warnings(dag: DAG, proof: Proof) -> tuple[str, ...]:
     found = []
     for task in dag.tasks:
+        if isinstance(task, MappedOperator):
+            found += task.warnings()
         if task._unknown_arguments:
             names, place = task._unknown_arguments
             problem = f"{task.task_type} takes no argument {', '.join(names)} (task {task.task_id!r})."
@@ -264,8 +273,4 @@ def _warnings(dag: DAG, proof: Proof) -> tuple[str, ...]:
                 hint = did_you_mean(names[0], (name.lstrip("_") for name in vars(task)))
                 raise scope.blame(TypeError(problem + hint), place)
             found.append(f"{problem} It is ignored, as in Airflow 1.10.")
-    if getattr(dag.schedule, "run_immediately", None) not in (None, True) and dag.window.start is None:
-        found.append(
-            "Without a start_date the latest tick gets a run, whatever run_immediately says. Set a start_date."
-        )
     return tuple(found[:20])

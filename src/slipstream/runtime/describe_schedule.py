@@ -60,8 +60,11 @@ def deadlines_of(dag: DAG) -> tuple[Deadline, ...]:
         if task.sla
     ]
     alerts = [
-        Deadline(name, alert.reference.field, bounded(alert.interval.total_seconds()), fixed=alert.reference.fixed)
+        Deadline(
+            name, alert.reference.field, bounded(offset + alert.interval.total_seconds()), fixed=alert.reference.fixed
+        )
         for name, alert in dag.named_deadlines.items()
+        if (offset := alert.reference.offset(dag.dag_id)) is not None
     ]
     return (*slas, *alerts)
 

@@ -4,9 +4,10 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal
 
-from slipstream.sdk import timezone
+from slipstream.model.requests import GetDurations
+from slipstream.sdk import port, timezone
 from slipstream.sdk.exceptions import UnsupportedFeature
 from slipstream.sdk.helpers import import_string
 
@@ -15,6 +16,20 @@ from slipstream.sdk.helpers import import_string
 class Reference:
     field: Literal["logical_date", "queued_at"]
     fixed: datetime | None = None
+
+    def offset(self, dag_id: str) -> float | None:
+        """The seconds to add to the field, or None if there is no deadline yet."""
+        return 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AverageRuntime(Reference):
+    max_runs: int
+    min_runs: int
+
+    def offset(self, dag_id: str) -> float | None:
+        durations = port.ask(GetDurations(dag_id, self.max_runs)) or []
+        return sum(durations) / len(durations) if len(durations) >= self.min_runs else None
 
 
 class DeadlineReference:
@@ -26,8 +41,12 @@ class DeadlineReference:
         return Reference("queued_at", timezone.plain_utc(datetime))
 
     @staticmethod
-    def AVERAGE_RUNTIME(*args: Any, **kwargs: Any) -> NoReturn:
-        raise UnsupportedFeature("DeadlineReference.AVERAGE_RUNTIME is not supported.")
+    def AVERAGE_RUNTIME(max_runs: int = 0, min_runs: int | None = None) -> Reference:
+        max_runs = max_runs or 10
+        min_runs = max_runs if min_runs is None else min_runs
+        if not (isinstance(max_runs, int) and 1 <= min_runs <= max_runs):
+            raise ValueError(f"AVERAGE_RUNTIME needs 1 <= min_runs <= max_runs, and not {min_runs} and {max_runs}.")
+        return AverageRuntime("queued_at", max_runs=max_runs, min_runs=min_runs)
 
 
 class Callback:

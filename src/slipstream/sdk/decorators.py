@@ -127,7 +127,7 @@ class _DecoratedGroup(Decorated):
     def _expand(self, expansion: Expansion, names: list[str], *, strict: bool) -> Any:
         with self._group() as group:
             if group.mapped_group:
-                raise UnsupportedFeature(f"The group {group.group_id!r} is mapped within a mapped group.")
+                _nest(group, expansion, group.mapped_group)
             group.expansion, group.mapped_group = expansion, group
             result = self.function(**self._fixed, **{name: MappedArgument(expansion, name) for name in names})
         for output in outputs_in(expansion.given, set()):
@@ -137,6 +137,16 @@ class _DecoratedGroup(Decorated):
     def _group(self) -> TaskGroup:
         defaults = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
         return TaskGroup(**{**defaults, "add_suffix_on_collision": True, **self.kwargs})
+
+
+def _nest(group: TaskGroup, expansion: Expansion, outer: TaskGroup) -> None:
+    for source in (task for output in outputs_in(expansion.given, set()) for task in output.roots):
+        if outer.mapped_group_shared_with(source):
+            raise UnsupportedFeature(
+                f"The group {group.group_id!r} is mapped over the result of {source.task_id!r}, which differs for each "
+                "instance of the mapped group around both. Map it over a list, or over a task outside that group."
+            )
+    expansion.nest_in(outer.expansion)
 
 
 def task_group(python_callable: Function | str | None = None, **options: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a task or a group is mapped over, and each instance's share of it."""
 
 from collections.abc import Mapping, Sequence
+from math import lcm, prod
 from typing import Any
 
 from slipstream.model.dag import Length
@@ -10,6 +11,8 @@ from slipstream.sdk.xcom_arg import Context, Output, items_of
 
 class Expansion:
     """With `expand`, every combination of its arguments; with `expand_kwargs`, one dict of them each."""
+
+    outer: "Expansion | None" = None  # of the mapped group around this one
 
     def __init__(self, given: Any, *, as_dicts: bool) -> None:
         self.given, self._as_dicts = given, as_dicts
@@ -24,17 +27,31 @@ class Expansion:
         parts = tuple(each.length if isinstance(each, Output) else Length(len(each)) for each in self._sources.values())
         self.length = parts[0] if len(parts) == 1 else Length(combine="product", parts=parts)
 
+    @property
+    def names(self) -> set[str]:
+        """Of the mapped arguments, as far as they are known before any task has run."""
+        if not self._as_dicts:
+            return set(self.given)
+        items = () if isinstance(self.given, Output) else self.given
+        return {name for item in items if isinstance(item, Mapping) for name in item}
+
+    def nest_in(self, outer: "Expansion") -> None:
+        self.outer, self.length = outer, Length(combine="product", parts=(outer.length, self.length))
+
     def count(self, context: Context) -> int:
-        total = 1
-        for source in self._sources.values():
-            total *= _count(source, context)
-        return total
+        own = prod(_count(source, context) for source in self._sources.values())
+        return own * self.outer.count(context) if self.outer else own
 
     def arguments(self, context: Context) -> tuple[dict[str, Any], set[int]]:
         """This instance's arguments, and the identities of those from XComs, which are data and not templates."""
         position, found, pulled = context["ti"].map_index, dict[str, Any](), set[int]()
         if position < 0:
             raise ValueError("The task is mapped, so it needs a map index.")
+        if self.outer:
+            # As in Airflow, both groups step on together. Where pairs would begin to repeat, this one shifts by one.
+            total, around = self.count(context), self.outer.count(context)
+            position %= total
+            position += position // lcm(around, total // around)
         for name, source in reversed(self._sources.items()):
             position, place = divmod(position, _count(source, context))
             value = source.item(context, place) if isinstance(source, Output) else source[place]

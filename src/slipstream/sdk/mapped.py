@@ -1,7 +1,8 @@
 """Mapped tasks: `Operator.partial(...).expand(...)`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -16,12 +17,13 @@ from slipstream.sdk.xcom_arg import outputs_in
 Arguments = dict[str, Any]
 Combine = Callable[[Arguments, Arguments], Arguments]
 
-# The scheduler needs these before any instance exists. Others, such as params, may differ by instance.
-_UNMAPPABLE = frozenset(
-    {"task_id", "dag", "task_group", "default_args", "trigger_rule", "pool", "pool_slots", "retries"}
-)
-_UNMAPPABLE |= {"priority_weight", "weight_rule", "depends_on_past", "wait_for_downstream", "queue", "retry_delay"}
-_UNMAPPABLE |= {"max_active_tis_per_dag", "max_active_tis_per_dagrun", "start_date", "end_date"}
+_UNMAPPABLE = frozenset({"task_id", "dag", "task_group", "default_args"})
+# The scheduler needs these before any instance exists. As in Airflow, a mapped value reaches only the operator.
+_READ_BY_SCHEDULER = frozenset((
+    "trigger_rule", "pool", "pool_slots", "queue", "priority_weight", "weight_rule", "depends_on_past", "retries",
+    "retry_delay", "retry_exponential_backoff", "max_retry_delay", "wait_for_downstream", "max_active_tis_per_dag",
+    "max_active_tis_per_dagrun", "start_date", "end_date",
+))  # fmt: skip
 # An instance takes its place in the DAG from the mapped task.
 _INHERITED = (
     *("_dag", "task_group", "upstream_task_ids", "downstream_task_ids", "is_setup", "is_teardown", "mapped_length"),
@@ -59,8 +61,22 @@ class MappedOperator(BaseOperator):
         for output in outputs_in([self.partial_kwargs, self.expansion.given], set()):
             self.set_upstream(output)
 
+    def warnings(self, mapped: Iterable[str] | None = None) -> list[str]:
+        """About these mapped arguments, by default those that the file itself names."""
+        if self._combine not in (_merge, operator.or_):  # they are the arguments of a decorated function
+            return []
+        names = _READ_BY_SCHEDULER.intersection(self.expansion.names if mapped is None else mapped)
+        return [
+            f"Task {self.task_id!r} is mapped over {name}, which the scheduler ignores, as Airflow's does. "
+            "Give it to partial."
+            for name in sorted(names)
+            if name not in self.operator_class.template_fields  # then it is the operator's own, as start_date can be
+        ]
+
     def unmap(self, context: Mapping[str, Any]) -> BaseOperator:
         mapped, pulled = self.expansion.arguments(context)
+        for warning in self.warnings(mapped):
+            self.log.warning(warning)
         with scope.unmapping(self.task_id):
             task = self.operator_class(**self._combine(self.partial_kwargs, mapped))
         changed = [name for name, value in self._as_made.items() if getattr(self, name) is not value]
@@ -81,8 +97,8 @@ class OperatorPartial:
         return MappedOperator(self.operator_class, self.kwargs, Expansion(mapped, as_dicts=False), _merge)
 
     def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> MappedOperator:
-        combine = _merge if strict else lambda fixed, mapped: fixed | mapped
-        return MappedOperator(self.operator_class, self.kwargs, Expansion(kwargs, as_dicts=True), combine)
+        expansion = Expansion(kwargs, as_dicts=True)
+        return MappedOperator(self.operator_class, self.kwargs, expansion, _merge if strict else operator.or_)
 
 
 @cache

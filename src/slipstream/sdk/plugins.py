@@ -26,7 +26,7 @@ IMPORTABLE_PARTS = ("operators", "sensors", "hooks", "macros")
 UNUSED_PARTS = (
     "executors", "admin_views", "flask_blueprints", "menu_links", "appbuilder_views", "appbuilder_menu_items",
     "fastapi_apps", "fastapi_root_middlewares", "external_views", "react_apps", "operator_extra_links",
-    "global_operator_extra_links", "hook_lineage_readers", "priority_weight_strategies", "ti_deps",
+    "global_operator_extra_links", "hook_lineage_readers", "ti_deps",
 )  # fmt: skip
 
 allowed = True
@@ -44,6 +44,7 @@ class AirflowPlugin:
     hooks: list[Any] = []
     macros: list[Any] = []
     timetables: list[Any] = []  # a DAG file imports its timetable itself, so naming one here changes nothing
+    priority_weight_strategies: list[Any] = []  # likewise
     listeners: list[Any] = []
 
     @classmethod

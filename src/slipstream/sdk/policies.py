@@ -16,7 +16,6 @@ from slipstream.sdk.exceptions import (
     AirflowClusterPolicyError,
     AirflowClusterPolicySkipDag,
     AirflowClusterPolicyViolation,
-    UnsupportedFeature,
 )
 
 if TYPE_CHECKING:
@@ -26,9 +25,10 @@ Policy = Callable[[Any], Any]
 
 _MODULE = "airflow_local_settings"
 _GROUP = "airflow.policy"
-_REFUSED = "task_instance_mutation_hook"
+INSTANCE_HOOK = "task_instance_mutation_hook"
 _NAMES = (
-    "dag_policy", "task_policy", "pod_mutation_hook", "get_airflow_context_vars", "get_dagbag_import_timeout", _REFUSED
+    "dag_policy", "task_policy", "pod_mutation_hook", "get_airflow_context_vars", "get_dagbag_import_timeout",
+    INSTANCE_HOOK,
 )  # fmt: skip
 
 
@@ -48,6 +48,10 @@ def apply(dag: "DAG") -> bool:
     except Exception as error:
         raise AirflowClusterPolicyError(f"A cluster policy failed on DAG {dag.dag_id!r}: {error!r}") from error
     return True
+
+
+def instance_hooks() -> list[Policy]:
+    return _named(INSTANCE_HOOK)
 
 
 def import_timeout(fileloc: str) -> float:
@@ -111,11 +115,6 @@ def _policies(settings: Settings) -> dict[str, list[Policy]]:
             manager.register(point.load())
         for name, caller in vars(manager.hook).items():
             found.setdefault(name, []).extend(each.function for each in reversed(caller.get_hookimpls()))
-    if _REFUSED in found:
-        raise UnsupportedFeature(
-            f"The cluster policy {_REFUSED} (in {found[_REFUSED][0].__module__}) is not supported: the scheduler "
-            "runs no code of yours. Set the task's queue, pool or priority in task_policy instead."
-        )
     return found
 
 

@@ -156,18 +156,27 @@ class CronDataIntervalTimetable(CronMixin):
 
 class CronTriggerTimetable(CronMixin):
     def __init__(
-        self, cron: str, *, timezone: str | tzinfo, interval: Step = timedelta(), run_immediately: Any = None
+        self,
+        cron: str,
+        *,
+        timezone: str | tzinfo,
+        interval: Step = timedelta(),
+        run_immediately: bool | timedelta | None = True,
     ) -> None:
-        self._interval, self.run_immediately = interval, run_immediately
-        super().__init__(cron, timezone, data_intervals=False, lookback=to_delta(interval))
+        self._interval = interval
+        super().__init__(cron, timezone, **_triggering(interval, run_immediately))
 
 
 class MultipleCronTriggerTimetable(CronMixin):
     def __init__(
-        self, cron: str, *more: str, timezone: str | tzinfo, interval: Step = timedelta(), run_immediately: Any = None
+        self,
+        cron: str,
+        *more: str,
+        timezone: str | tzinfo,
+        interval: Step = timedelta(),
+        run_immediately: bool | timedelta | None = True,
     ) -> None:
-        self.run_immediately = run_immediately
-        super().__init__(cron, timezone, data_intervals=False, lookback=to_delta(interval), also=more)
+        super().__init__(cron, timezone, also=more, **_triggering(interval, run_immediately))
 
 
 class DeltaDataIntervalTimetable(_Ticking):
@@ -293,6 +302,11 @@ def as_schedule(given: Any, zone: Zone) -> Schedule | None:
             f"{given!r} is no schedule. Use a cron expression, a preset, a timedelta, a timetable, assets, or None."
         )
     return None
+
+
+def _triggering(interval: Step, run_immediately: bool | timedelta | None) -> dict[str, Any]:
+    first = run_immediately.total_seconds() if isinstance(run_immediately, timedelta) else bool(run_immediately)
+    return {"data_intervals": False, "lookback": to_delta(interval), "run_immediately": first}
 
 
 def _positive(step: Step) -> float | dict[str, int]:

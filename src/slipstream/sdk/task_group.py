@@ -107,6 +107,17 @@ class TaskGroup(DependencyMixin):
         last = [task for task in members.values() if task.downstream_task_ids.isdisjoint(members.keys())]
         return [task for task in last if not task.is_setup] or last
 
+    def iter_mapped_task_groups(self) -> Iterator["TaskGroup"]:
+        """Those that are mapped, of itself and the groups around it. Innermost first."""
+        group = self.mapped_group
+        while group:
+            yield group
+            group = group.parent_group and group.parent_group.mapped_group
+
+    def mapped_group_shared_with(self, task: "BaseOperator") -> "TaskGroup | None":
+        theirs = list(task.mapped_group.iter_mapped_task_groups()) if task.mapped_group else []
+        return next((group for group in self.iter_mapped_task_groups() if group in theirs), None)
+
     def get_roots(self) -> Iterator["BaseOperator"]:
         return iter(self.roots)
 

@@ -82,10 +82,18 @@ class XComArg(Output):
 
     def resolve(self, context: Context) -> Any:
         task, ti = self.operator, context["ti"]
-        group = task.mapped_group
-        if task.mapped_length is not None and not (group and group is ti.task.mapped_group):
+        group, own, index = task.mapped_group, ti.task.mapped_group, -1
+        if group and group is own:
+            index = ti.map_index
+        elif group and own and (shared := own.mapped_group_shared_with(task)):
+            index = ti.map_index % (period := shared.expansion.count(context))
+            if group is not shared:
+                instances = (each for each in ti.dag_run.get_task_instances() if each.task_id == task.task_id)
+                indexes = [each.map_index for each in instances if each.map_index % period == index]
+                return ti.xcom_pull([task.task_id], key=self.key, map_indexes=indexes, _gaps=False)
+        elif task.mapped_length is not None:
             return ti.xcom_pull([task.task_id], key=self.key, _gaps=False)
-        value = ti.xcom_pull(task.task_id, key=self.key, default=NOTSET, map_indexes=ti.map_index if group else -1)
+        value = ti.xcom_pull(task.task_id, key=self.key, default=NOTSET, map_indexes=index)
         if value is not NOTSET:
             return value
         if self.key == RETURN_KEY or task.multiple_outputs:

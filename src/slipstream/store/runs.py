@@ -97,6 +97,13 @@ def _previous(state: RunState | None, without_manual: bool) -> Executable:
     return query.where(run.c.run_type != RunType.MANUAL) if without_manual else query
 
 
+def latest_durations(tx: Connection, dag_id: str, most: int) -> list[float]:
+    """Of successful runs, in seconds."""
+    query = select(run.c.started_at, run.c.ended_at).where(run.c.dag_id == dag_id, run.c.state == RunState.SUCCESS)
+    query = query.where(run.c.started_at.is_not(None), run.c.ended_at.is_not(None)).order_by(_date.desc()).limit(most)
+    return [(ended - started).total_seconds() for started, ended in tx.execute(query)]
+
+
 def add_backfill(
     tx: Connection, dag_id: str, start: datetime, end: datetime, options: BackfillOptions, now: datetime
 ) -> int:

@@ -12,6 +12,7 @@ from slipstream.model.rules import Rules
 from slipstream.timetables.ticks import AnyTicks, CronTicks, NoMoreTicksError, StepTicks, Ticks, to_step
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_LEAST_GRACE = timedelta(seconds=5)  # the scheduler wakes for a tick a moment after it, and must not pass it over then
 
 
 class Timetable(ABC):
@@ -114,19 +115,33 @@ class Intervals(_Ticking):
 class Triggers(_Ticking):
     """Each run starts at its tick."""
 
-    def __init__(self, ticks: Ticks, lookback: Delta) -> None:
+    def __init__(self, ticks: Ticks, lookback: Delta, run_immediately: bool | float) -> None:
         super().__init__(ticks)
-        self._lookback = to_step(lookback)
+        self._lookback, self._run_immediately = to_step(lookback), run_immediately
 
     def _following(self, last: Interval | None, window: Window, catchup: bool, now: datetime) -> Interval | None:
         ticks = self._ticks
         candidates = [ticks.after(last.end)] if last else []
         if window.start and not (candidates and candidates[0] >= window.start):
             candidates.append(ticks.at_or_after(window.start))
-        if not (catchup and candidates):
+        if not candidates:
+            candidates.append(self._first(now))
+        elif not catchup:
             candidates.append(ticks.latest(now, last.end if last else None))
         tick = max(candidates)
         return self.manual_interval(tick) if window.holds(tick) else None
+
+    def _first(self, now: datetime) -> datetime:
+        """For a DAG with no start_date: the latest tick if that is recent enough, and otherwise the next."""
+        latest = self._ticks.latest(now, None)
+        if self._run_immediately is True:
+            return latest
+        coming = self._ticks.after(latest)
+        if self._run_immediately is False:
+            grace = max((coming - latest) / 10, timedelta(minutes=5))
+        else:
+            grace = max(timedelta(seconds=self._run_immediately), _LEAST_GRACE)
+        return latest if now - latest <= grace else coming
 
     def manual_interval(self, moment: datetime) -> Interval:
         return Interval(moment - self._lookback, moment)
@@ -155,7 +170,8 @@ def timetable_for(schedule: Schedule, rules: Rules) -> Timetable:
         case _:
             return Never()
     data_intervals = by_rules if schedule.data_intervals is None else schedule.data_intervals
-    return Intervals(ticks) if data_intervals else Triggers(ticks, schedule.lookback)
+    run_immediately = schedule.run_immediately if isinstance(schedule, Cron) else True
+    return Intervals(ticks) if data_intervals else Triggers(ticks, schedule.lookback, run_immediately)
 
 
 def schedule_text(schedule: Schedule, rules: Rules, assets: Condition | None = None) -> str:
