@@ -9,6 +9,16 @@ class DockerOperator(BaseOperator):
         super().__init__(**kwargs)
         self.auto_remove = auto_remove
 
+class BatchOperator(BaseOperator):
+    def __init__(self, container_overrides=None, **kwargs):
+        super().__init__(**kwargs)
+        self.container_overrides = container_overrides
+
+class EmrCreateJobFlowOperator(BaseOperator):
+    def __init__(self, waiter_delay=None, waiter_max_attempts=None, **kwargs):
+        super().__init__(**kwargs)
+        self.waiter = waiter_delay, waiter_max_attempts
+
 class GoogleOperator(BaseOperator):
     def __init__(self, gcp_conn_id="google_cloud_default", **kwargs):
         super().__init__(**kwargs)
@@ -42,6 +52,13 @@ def test_only_the_providers_own_class_is_translated(here, module, expected):
 )
 def test_the_old_name_of_a_connection_picks_the_same_account(here, module, arguments, expected):
     assert google(module, **arguments).gcp_conn_id == expected
+
+
+def test_renamed_arguments(here):
+    amazon = "airflow.providers.amazon.aws.operators.any"
+    assert operator(amazon, "BatchOperator", overrides={"vcpus": 2}).container_overrides == {"vcpus": 2}
+    emr = operator(amazon, "EmrCreateJobFlowOperator", waiter_countdown=300, waiter_check_interval_seconds=30)
+    assert (emr.waiter, emr._unknown_arguments) == ((30, 10), None)
 
 
 def test_two_accounts_are_refused(here):

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from slipstream._facade import extra_paths, paths, plugin_paths, provider_paths
+from slipstream._facade import extra_paths, paths, plugin_paths, provider_paths, reexports
 from slipstream._facade.paths import AIRFLOW_VERSION, Source
 from slipstream._facade.provider_paths import DROPPED
 from slipstream.model import providers
@@ -52,6 +52,8 @@ class _Alias(ModuleType):
                 return value
         if path in MODULES or path in PACKAGES:
             return importlib.import_module(path)
+        if home := reexports.home_of(self.__name__, name):
+            return getattr(importlib.import_module(home), name)
         if (offered := plugin_paths.lookup(path)) is not None:
             return offered
         raise AttributeError(f"Slipstream does not support {path}")

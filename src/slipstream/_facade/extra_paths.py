@@ -145,4 +145,88 @@ _LESSER: dict[str, tuple[Source, ...]] = {
     "configuration": _utilities("expand_env_var"),
 }
 
-TABLES = (_STANDARD, _PLUGINS, _DATABASE, _VIRTUALENVS, _LESSER)
+
+def _types(names: str) -> Source:
+    return Source(".type_names", names)
+
+
+def _constants(names: str) -> tuple[Source]:
+    return (Source(".constants", names),)
+
+
+# What DAG factories, base classes and annotations reach for.
+_INNER: dict[str, tuple[Source, ...]] = {
+    "security.permissions": (Source(".permissions"),),
+    "security.utils": _utilities("get_components"),
+    "models.dag sdk.definitions.dag": (
+        _types("ScheduleInterval ScheduleIntervalArg ScheduleArg SLAMissCallback"),
+        *_constants("DEFAULT_SCHEDULE_INTERVAL"),
+    ),
+    "models.baseoperator sdk.bases.operator": (_types("ScheduleInterval TaskPreExecuteHook TaskPostExecuteHook"),),
+    "timetables.interval sdk.definitions.timetables.interval": (_types("Delta"),),
+    "utils.dates": (_types("TimeUnit"),),
+    "decorators.base sdk.bases.decorator": (
+        _types("FParams FReturn OperatorSubclass"),
+        Source(".decorator_base", "Task=DecoratedTask _TaskDecorator=DecoratedTask"),
+        Source(".mapped", "DecoratedMappedOperator=MappedOperator"),
+    ),
+    "models.xcom_arg sdk.definitions.xcom_arg": (
+        Source(".xcom_arg", "MapXComArg=_Transformed ZipXComArg=_Zipped ConcatXComArg=_Joined"),
+    ),
+    "models.xcom": (Source("builtins", "LazyXComSelectSequence=list LazyXComAccess=list"),),
+    "sdk.execution_time.lazy_sequence": (Source("builtins", "LazyXComSequence=list"),),
+    "sdk.types": (
+        Source(".dagrun", "DagRunProtocol=DagRun"),
+        Source(".taskinstance", "TaskInstance TaskInstanceKey"),
+        Source(".assets", "OutletEventAccessorProtocol=OutletEvent OutletEventAccessorsProtocol=OutletEvents"),
+    ),
+    "utils.context sdk.execution_time.context": (Source(".assets", "OutletEventAccessor=OutletEvent"),),
+    "sdk.definitions.asset": (Source(".assets", "AssetNameRef=AssetRef AssetUriRef=AssetRef"),),
+    "sdk.definitions.asset.decorators": (Source(".assets", "AssetDefinition=Asset"),),
+    "sdk.definitions.callback": (Source(".deadline", "Callback"),),
+    "sdk.definitions._internal.mixins": (Source(".edges", "DependencyMixin"),),
+    "sdk.definitions._internal.node": (Source(".edges", "DAGNode=DependencyMixin"),),
+    "sdk.definitions._internal.abstractoperator": (Source(".baseoperator", "AbstractOperator=BaseOperator"),),
+    "sdk.definitions._internal.logging_mixin": (Source(".log", "LoggingMixin"),),
+    "sdk.definitions.timetables.simple": (Source(".schedules", "NullTimetable OnceTimetable ContinuousTimetable"),),
+    "models.dag sdk.definitions._internal.contextmanager": (Source(".context_managers", "DagContext"),),
+    "utils.task_group sdk.definitions._internal.contextmanager": (Source(".context_managers", "TaskGroupContext"),),
+    "models.abstractoperator sdk.definitions._internal.abstractoperator": _constants(
+        "DEFAULT_OWNER DEFAULT_POOL_NAME DEFAULT_POOL_SLOTS DEFAULT_PRIORITY_WEIGHT DEFAULT_EXECUTOR DEFAULT_QUEUE "
+        "DEFAULT_RETRIES DEFAULT_RETRY_DELAY DEFAULT_WEIGHT_RULE DEFAULT_TRIGGER_RULE DEFAULT_TASK_EXECUTION_TIMEOUT "
+        "DEFAULT_EMAIL_ON_FAILURE DEFAULT_EMAIL_ON_RETRY"
+    ),
+    "executors.executor_constants": _constants(
+        "LOCAL_EXECUTOR SEQUENTIAL_EXECUTOR CELERY_EXECUTOR KUBERNETES_EXECUTOR CELERY_KUBERNETES_EXECUTOR "
+        "LOCAL_KUBERNETES_EXECUTOR DEBUG_EXECUTOR"
+    ),
+    "models.xcom utils.xcom": _constants("MAX_XCOM_SIZE"),
+    "utils.operator_helpers sdk.execution_time.context": _constants(
+        "AIRFLOW_VAR_NAME_FORMAT_MAPPING DEFAULT_FORMAT_PREFIX ENV_VAR_FORMAT_PREFIX"
+    ),
+    "utils.types": _constants("DagRunTriggeredByType"),
+    "settings": (
+        *_constants("KILOBYTE MEGABYTE LOG_FORMAT SIMPLE_LOG_FORMAT"),
+        Source(".state", "STATE_COLORS"),
+        Source(".providers.telemetry", "Stats"),
+        Source(".utilities", "json"),
+    ),
+    "serialization.serialized_objects serialization.encoders serialization.decoders": (
+        Source(".timezone", "encode_timezone=zone_of decode_timezone=parse_timezone parse_timezone"),
+        Source("..timetables.ticks", "encode_relativedelta=to_delta decode_relativedelta=to_step"),
+    ),
+    "templates sdk.definitions._internal.templater": (
+        Source(".templates", "SandboxedEnvironment=_TextEnvironment NativeEnvironment=_NativeEnvironment"),
+        Source(".templates", "FILTERS=_FILTERS"),
+    ),
+    "utils.json": _utilities("AirflowJsonEncoder WebEncoder=AirflowJsonEncoder"),
+    "utils.log.logging_mixin": _utilities("StreamLogWriter"),
+    "utils.pydantic": (Source("pydantic", "BaseModel ConfigDict PlainSerializer PlainValidator"),),
+    "std.exceptions": (Source(".operators.approval", "HITLTimeoutError HITLRejectException"),),
+    **{
+        f"api.common.experimental.{name}": (Source(".api_client", name),)
+        for name in ("get_dag_runs", "get_dag_run_state", "get_task_instance")
+    },
+}
+
+TABLES = (_STANDARD, _PLUGINS, _DATABASE, _VIRTUALENVS, _LESSER, _INNER)

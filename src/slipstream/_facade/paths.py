@@ -39,6 +39,7 @@ _DECORATORS = Source(".decorators", "dag task task_group setup teardown asset Ta
 _CONNECTION = Source(".connection", "Connection")
 _BASE_HOOK = Source(".connection", "BaseHook")
 _VARIABLE = Source(".variable", "Variable")
+_VARIABLE_OF_3 = Source(".variable", "Variable=VariableOfAirflow3")
 _PARAMS = Source(".params", "Param ParamsDict DagParam")
 _XCOM_ARG = Source(".xcom_arg", "XComArg PlainXComArg=XComArg")
 _TASK_GROUP = Source(".task_group", "TaskGroup")
@@ -92,7 +93,8 @@ _TABLE: dict[str, tuple[Source, ...]] = {
         Source(".configuration", "conf"),
     ),
     "sdk": (
-        *(_DAG, _BASE_OPERATOR, _BASE_HOOK, _BRANCH, _SKIP, _CHAINS, _LABELS, _DECORATORS, _CONNECTION, _VARIABLE),
+        *(_DAG, _BASE_OPERATOR, _BASE_HOOK, _BRANCH, _SKIP, _CHAINS, _LABELS, _DECORATORS, _CONNECTION),
+        _VARIABLE_OF_3,
         *(
             _PARAMS,
             _XCOM_ARG,
@@ -120,7 +122,8 @@ _TABLE: dict[str, tuple[Source, ...]] = {
     ),
     "models.baseoperatorlink models.abstractoperator models.operator sdk.bases.operatorlink": (_BASE_OPERATOR,),
     "models.connection sdk.definitions.connection": (_CONNECTION,),
-    "models.variable sdk.definitions.variable": (_VARIABLE,),
+    "models.variable": (_VARIABLE,),
+    "sdk.definitions.variable": (_VARIABLE_OF_3,),
     "models.param sdk.definitions.param": (_PARAMS,),
     "models.xcom utils.xcom": (_RETURN_KEY,),
     "models.xcom_arg sdk.definitions.xcom_arg": (_XCOM_ARG,),

@@ -49,7 +49,7 @@ TABLE: dict[str, tuple[Source, ...]] = {
     "secrets.environment_variables": (
         Source(".secrets", "EnvironmentVariablesBackend CONN_ENV_PREFIX VAR_ENV_PREFIX"),
     ),
-    "secrets.local_filesystem": (Source(".secrets", "LocalFilesystemBackend"),),
+    "secrets.local_filesystem": (Source(".secrets", "LocalFilesystemBackend load_variables load_connections_dict"),),
     "secrets.metastore": (Source(".secrets", "MetastoreBackend"),),
     "configuration": (Source(".secrets", "ensure_secrets_loaded get_custom_secret_backend"),),
     "providers_manager sdk.providers_manager_runtime": (_MANAGER,),

@@ -75,6 +75,10 @@ class WeightRule(StrEnum):
     UPSTREAM = "upstream"
     ABSOLUTE = "absolute"
 
+    @classmethod
+    def is_valid(cls, weight_rule: object) -> bool:
+        return weight_rule in tuple(cls)
+
 
 SUCCEEDED = frozenset({TaskState.SUCCESS, TaskState.SKIPPED})
 FAILED = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})

@@ -63,7 +63,7 @@ def describe(
     priorities = _priorities(dag.topological_sort())
     setups = setups_in_scope(dag.tasks)
     tasks = tuple(_checked(_task_spec(task, priorities, setups), f"Task {task.task_id!r}") for task in dag.tasks)
-    if policies.instance_hooks() or any(task.weight_rule not in tuple(WeightRule) for task in dag.tasks):
+    if policies.instance_hooks() or not all(WeightRule.is_valid(task.weight_rule) for task in dag.tasks):
         from slipstream.runtime.placement import placed
 
         tasks = tuple(map(placed, dag.tasks, tasks))

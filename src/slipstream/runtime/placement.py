@@ -115,7 +115,7 @@ def placed(task: BaseOperator, spec: TaskSpec) -> TaskSpec:
 def _strategy_of(task: BaseOperator) -> Any:
     """None for one of the built-in rules."""
     rule: Any = task.weight_rule
-    if rule in tuple(WeightRule):
+    if WeightRule.is_valid(rule):
         return None
     if isinstance(rule, str) and "." in rule:
         rule = import_string(rule)

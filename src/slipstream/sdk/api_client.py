@@ -6,7 +6,7 @@ from typing import Any
 
 from slipstream.model.states import RunState, TaskState
 from slipstream.sdk.dag_queries import delete_dag, trigger_dag
-from slipstream.sdk.exceptions import DagRunNotFound, PoolNotFound
+from slipstream.sdk.exceptions import DagRunNotFound, PoolNotFound, TaskInstanceNotFound
 from slipstream.sdk.queryable import Pool, orm
 
 _RUN_FIELDS = (
@@ -81,3 +81,30 @@ def _run_marker(state: RunState) -> Any:
 
 set_dag_run_state_to_success = _run_marker(RunState.SUCCESS)
 set_dag_run_state_to_failed = _run_marker(RunState.FAILED)
+
+
+# The experimental API of Airflow 1.10 and 2
+
+
+def get_dag_runs(dag_id: str, state: str | None = None) -> list[dict[str, Any]]:
+    return [
+        {name: getattr(run, name) for name in ("id", "run_id", "state", "dag_id")}
+        | {name: getattr(run, name) and getattr(run, name).isoformat() for name in ("execution_date", "start_date")}
+        for run in orm("runs").find(dag_id=dag_id, state=state and state.lower())
+    ]
+
+
+def get_dag_run_state(dag_id: str, execution_date: datetime) -> dict[str, RunState]:
+    return {"state": _run_at(dag_id, execution_date).state}
+
+
+def get_task_instance(dag_id: str, task_id: str, execution_date: datetime) -> Any:
+    if (ti := _run_at(dag_id, execution_date).get_task_instance(task_id)) is None:
+        raise TaskInstanceNotFound(f"The run of {dag_id!r} at {execution_date} has no task {task_id!r}.")
+    return ti
+
+
+def _run_at(dag_id: str, date: datetime) -> Any:
+    for run in orm("runs").find(dag_id=dag_id, logical_date=date):
+        return run
+    raise DagRunNotFound(f"DAG {dag_id!r} has no run at {date}.")

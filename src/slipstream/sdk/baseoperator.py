@@ -23,7 +23,7 @@ from slipstream.sdk.exceptions import (
     TaskDeferralTimeout,
     TaskDeferred,
 )
-from slipstream.sdk.helpers import validate_key
+from slipstream.sdk.helpers import import_string, validate_key
 from slipstream.sdk.log import LoggingMixin
 from slipstream.sdk.notset import NOTSET
 from slipstream.sdk.params import ParamsDict
@@ -52,7 +52,7 @@ class _SiteDefaults:
         self.execution_timeout = timedelta(seconds=settings.number(*timeout)) if settings.text(*timeout) else None
 
 
-_site_defaults = cache(_SiteDefaults)
+site_defaults = cache(_SiteDefaults)
 
 
 class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=BaseOperatorMeta):
@@ -66,6 +66,7 @@ class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=Bas
     subdag: "DAG | None" = None
     is_setup = is_teardown = on_failure_fail_dagrun = False
     start_from_trigger = False
+    start_trigger_args: Any = None
     feeds_mapping = False  # another task is mapped over its result
     verbatim: Collection[int] = ()  # the identities of arguments that are not to be rendered
 
@@ -131,7 +132,7 @@ class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=Bas
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        site = _site_defaults(port.settings())
+        site = site_defaults(port.settings())
         dag = dag or (task_group and task_group.dag) or scope.current_dag()
         self.task_group = group = task_group or scope.current_group(dag)
         validate_key(task_id)
@@ -291,6 +292,21 @@ class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=Bas
     def get_flat_relatives(self, upstream: bool = False) -> list["BaseOperator"]:
         return [self.dag.task_dict[task_id] for task_id in sorted(self.get_flat_relative_ids(upstream))]
 
+    def get_closest_mapped_task_group(self) -> "TaskGroup | None":
+        return self.mapped_group
+
+    def add_inlets(self, inlets: Iterable[Any]) -> None:
+        self.inlets.extend(inlets)
+
+    def add_outlets(self, outlets: Iterable[Any]) -> None:
+        self.outlets.extend(outlets)
+
+    def get_inlet_defs(self) -> list[Any]:
+        return self.inlets
+
+    def get_outlet_defs(self) -> list[Any]:
+        return self.outlets
+
     def set_xcomargs_dependencies(self) -> None:
         """A task comes after those whose outputs its template fields hold."""
         for name in self.template_fields:
@@ -410,6 +426,8 @@ class BaseOperator(DependencyMixin, OperatorQueries, LoggingMixin, metaclass=Bas
             raise AirflowException(f"{self.task_type}.__init__ must call super().__init__(**kwargs).")
         if isinstance(self.template_fields, str):  # a one-item tuple that lacks its comma
             self.template_fields = [self.template_fields]
+        if self.start_from_trigger and self.start_trigger_args:
+            vars(self)["execute"] = _start_trigger
         if not scope.unmapped_ids:
             self.set_xcomargs_dependencies()
 
@@ -425,6 +443,18 @@ class BaseOperatorLink:
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str:
         raise NotImplementedError
+
+
+def _start_trigger(context: Any) -> NoReturn:
+    """In place of `execute`, which Airflow passes over for a task that starts from its trigger."""
+    task = context["task"]
+    start = task.start_trigger_args
+    arguments = {
+        name: task.render_template(value, context) if name in task.template_fields else value
+        for name, value in (start.trigger_kwargs or {}).items()
+    }
+    trigger = import_string(start.trigger_cls)(**arguments)
+    raise TaskDeferred(trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout)
 
 
 def as_timedelta(value: timedelta | float) -> timedelta:

@@ -73,6 +73,12 @@ class Connection(LoggingMixin, metaclass=Queryable):
                 fields[key] = json.loads(value)
         return fields
 
+    def debug_info(self) -> str:
+        """With neither the password nor the extra fields."""
+        return f"id: {self.conn_id}. Host: {self.host}, Port: {self.port}, Schema: {self.schema}, Login: {self.login}"
+
+    log_info = debug_info
+
     def get_password(self) -> str | None:
         return self.password
 

@@ -47,6 +47,7 @@ from slipstream.sdk.schedules import (
 from slipstream.sdk.task_group import TaskGroup
 from slipstream.sdk.template_pieces import Pieces
 from slipstream.sdk.templates import make_environment
+from slipstream.timetables.ticks import PRESETS
 from slipstream.timetables.timetable import Timetable, timetable_for
 
 if TYPE_CHECKING:
@@ -220,6 +221,9 @@ class DAG(DagQueries):
     def get_edge_info(self, upstream_task_id: str, downstream_task_id: str) -> dict[str, str]:
         return self.edge_info.get(upstream_task_id, {}).get(downstream_task_id, {})
 
+    def set_edge_info(self, upstream_task_id: str, downstream_task_id: str, info: dict[str, str]) -> None:
+        self.edge_info.setdefault(upstream_task_id, {})[downstream_task_id] = info
+
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict
 
@@ -250,6 +254,15 @@ class DAG(DagQueries):
     @property
     def leaves(self) -> list[BaseOperator]:
         return [task for task in self.tasks if not task.downstream_task_ids]
+
+    @property
+    def teardowns(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if task.is_teardown]
+
+    def validate(self) -> None:
+        self.topological_sort()
+
+    check_cycle = validate
 
     def topological_sort(self, include_subdag_tasks: bool = False) -> tuple[BaseOperator, ...]:
         if not self._backward_edges:
@@ -361,6 +374,11 @@ class DAG(DagQueries):
         self.schedule = value
 
     @property
+    def normalized_schedule_interval(self) -> Any:
+        given = self.schedule_interval
+        return None if given == "@once" else PRESETS.get(given, given) if isinstance(given, str) else given
+
+    @property
     def window(self) -> Window:
         """From the earliest start to the latest end among the DAG and its tasks."""
         starts = {self.start_date, *(task.start_date for task in self.tasks)}
@@ -409,6 +427,9 @@ class DAG(DagQueries):
     def iter_dagrun_infos_between(self, earliest: datetime, latest: datetime, **_: Any) -> Iterator[DagRunInfo]:
         for interval in self.make_timetable().between(timezones.plain_utc(earliest), timezones.plain_utc(latest)):
             yield DagRunInfo.of(interval)
+
+    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> list[DateTime]:
+        return [each.logical_date for each in self.iter_dagrun_infos_between(start_date, end_date or utcnow())]
 
     def get_run_data_interval(self, run: "DagRun") -> DataInterval:
         start, end = run.data_interval_start or run.run_after, run.data_interval_end or run.run_after

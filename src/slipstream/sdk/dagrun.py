@@ -91,8 +91,13 @@ class DagRun(metaclass=Queryable):
         return list(found)
 
     @staticmethod
-    def generate_run_id(run_type: str, execution_date: datetime) -> str:
-        return f"{run_type}__{execution_date.isoformat()}"
+    def generate_run_id(run_type: str, execution_date: datetime | None = None, **dates: datetime) -> str:
+        """Airflow 3 passes logical_date and run_after."""
+        return f"{run_type}__{(execution_date or dates.get('logical_date') or dates['run_after']).isoformat()}"
+
+    @property
+    def duration(self) -> float | None:
+        return (self.end_date - self.start_date).total_seconds() if self.start_date and self.end_date else None
 
     def set_state(self, state: str) -> None:
         """Stored at once."""
@@ -131,6 +136,12 @@ class DagRun(metaclass=Queryable):
     def get_previous_dagrun(self, state: RunState | None = None, session: Any = None) -> "DagRun | None":
         record = port.ask(GetPreviousRun(self.dag_id, self.record.date, RunState(state) if state else None))
         return DagRun(record, self.dag) if record else None
+
+    def get_previous_scheduled_dagrun(self, session: Any = None) -> "DagRun | None":
+        run = self.get_previous_dagrun()
+        while run and run.run_type is RunType.MANUAL:
+            run = run.get_previous_dagrun()
+        return run
 
     def __repr__(self) -> str:
         return f"<DagRun {self.dag_id} @ {self.logical_date}: {self.run_id}, state:{self.state}>"

@@ -7,7 +7,7 @@ from inspect import CO_VARKEYWORDS, unwrap
 from typing import Any
 
 from slipstream.sdk import scope
-from slipstream.sdk.providers.old_arguments import translator_for
+from slipstream.sdk.providers.old_arguments import translators_for
 
 
 def merged_default_args(kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,7 +24,7 @@ def _with_default_args(init: Callable[..., None]) -> Callable[..., None]:
     positional = code.co_varnames[1 : code.co_argcount]
     names = frozenset(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount])
     passes_on = "default_args" in names or code.co_flags & CO_VARKEYWORDS
-    translate = translator_for(init, names) if str(init.__module__).startswith("airflow.providers.") else None
+    translators = translators_for(init, names) if str(init.__module__).startswith("airflow.providers.") else ()
 
     @functools.wraps(init)
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
@@ -33,7 +33,7 @@ def _with_default_args(init: Callable[..., None]) -> Callable[..., None]:
                 kwargs[name] = defaults[name]
             if passes_on:
                 kwargs["default_args"] = defaults
-        if translate:
+        for translate in translators:
             translate(kwargs, defaults)
         outermost = "_constructing" not in self.__dict__
         self.__dict__["_constructing"] = True

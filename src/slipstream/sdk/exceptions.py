@@ -76,6 +76,14 @@ class UnsupportedFeature(AirflowException):
     """A part of Airflow's API that Slipstream lacks. It is refused, since ignoring it could change a result."""
 
 
+class AirflowRuntimeError(Exception):
+    """What Airflow 3 raises when its API server cannot do what a task asks."""
+
+
+class VariableNotFound(AirflowRuntimeError, KeyError):
+    __str__ = Exception.__str__
+
+
 class AirflowClusterPolicyError(AirflowException): ...
 
 

@@ -93,8 +93,15 @@ class LocalFilesystemBackend(BaseSecretsBackend):
         return next((_as_connection(each) for each in records if each.conn_id == conn_id), None)
 
     def get_variable(self, key: str) -> str | None:
-        records = secret_files.read_variables(Path(self.variables_file)) if self.variables_file else []
-        return next((each.value for each in records if each.key == key), None)
+        return load_variables(self.variables_file).get(key) if self.variables_file else None
+
+
+def load_variables(file_path: str) -> dict[str, str]:
+    return {each.key: each.value for each in secret_files.read_variables(Path(file_path))}
+
+
+def load_connections_dict(file_path: str) -> dict[str, "Connection"]:
+    return {each.conn_id: _as_connection(each) for each in secret_files.read_connections(Path(file_path))}
 
 
 _BUILT_IN = (EnvironmentVariablesBackend(), MetastoreBackend())

@@ -6,6 +6,12 @@ from slipstream.model.states import TaskState as TaskInstanceState
 
 __all__ = ["DagRunState", "State", "TaskInstanceState"]
 
+STATE_COLORS = {
+    "deferred": "mediumpurple", "failed": "red", "queued": "gray", "removed": "lightgrey", "restarting": "violet",
+    "running": "lime", "scheduled": "tan", "shutdown": "blue", "skipped": "hotpink", "success": "green",
+    "up_for_reschedule": "turquoise", "up_for_retry": "gold", "upstream_failed": "orange",
+}  # fmt: skip
+
 
 class State:
     NONE = None
@@ -31,3 +37,9 @@ class State:
     success_states = states.SUCCEEDED
     finished_dr_states = states.RUN_FINISHED
     unfinished_dr_states = frozenset(DagRunState) - states.RUN_FINISHED
+
+    state_color: dict[str | None, str] = {None: "lightblue"} | STATE_COLORS
+
+    @classmethod
+    def color(cls, state: str | None) -> str:
+        return cls.state_color.get(state, "white")

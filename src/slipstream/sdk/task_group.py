@@ -130,6 +130,16 @@ class TaskGroup(DependencyMixin):
     def get_child_by_label(self, label: str) -> "BaseOperator | TaskGroup":
         return self.children[self.child_id(label)]
 
+    @property
+    def used_group_ids(self) -> set[str]:
+        return self.dag.used_ids
+
+    def get_task_group_dict(self) -> dict[str | None, "TaskGroup"]:
+        found: dict[str | None, TaskGroup] = {self.group_id: self}
+        for child in self.children.values():
+            found |= child.get_task_group_dict() if isinstance(child, TaskGroup) else {}
+        return found
+
     def has_task(self, task: "BaseOperator") -> bool:
         return any(member is task for member in self)
 

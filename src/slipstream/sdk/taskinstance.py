@@ -1,10 +1,12 @@
 """A task in one run, as DAG code sees it."""
 
+import getpass
 import socket
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote
+from uuid import NAMESPACE_URL, UUID, uuid5
 
 from pendulum import DateTime
 
@@ -28,6 +30,10 @@ class TaskInstanceKey(NamedTuple):
     run_id: str
     try_number: int = 1
     map_index: int = -1
+
+    @property
+    def primary(self) -> tuple[str, str, str, int]:
+        return self.dag_id, self.task_id, self.run_id, self.map_index
 
 
 class TaskInstance(TaskInstanceQueries):
@@ -106,6 +112,40 @@ class TaskInstance(TaskInstanceQueries):
         base = port.settings().text("webserver", "base_url").rstrip("/")
         page = f"{base}/dags/{quote(self.dag_id)}/runs/{quote(self.run_id, safe='')}/tasks/{quote(self.task_id)}"
         return page if self.map_index < 0 else f"{page}?map_index={self.map_index}"
+
+    mark_success_url = log_url  # that page has the button
+
+    @property
+    def id(self) -> UUID:
+        """Of this try."""
+        return uuid5(NAMESPACE_URL, repr(self.key))
+
+    @property
+    def unixname(self) -> str:
+        return getpass.getuser()
+
+    @property
+    def operator_name(self) -> str:
+        return str(self.task.operator_name)
+
+    @property
+    def task_display_name(self) -> str:
+        return str(self.task.task_display_name) if self.task else self.task_id
+
+    @property
+    def executor_config(self) -> Any:
+        return self.task.executor_config
+
+    @property
+    def run_after(self) -> DateTime:
+        return self.dag_run.run_after
+
+    @property
+    def next_method(self) -> str | None:
+        return self.record.wait.method if self.record.wait else None
+
+    def refresh_from_task(self, task: BaseOperator, pool_override: str | None = None) -> None:
+        self.task, self.pool = task, pool_override or task.pool
 
     def is_eligible_to_retry(self) -> bool:
         return self.record.may_retry

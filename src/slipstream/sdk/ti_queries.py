@@ -56,5 +56,17 @@ class TaskInstanceQueries(metaclass=Queryable):
     def get_previous_start_date(self, state: RunState | None = None, session: Any = None) -> datetime | None:
         return getattr(self.get_previous_ti(state), "start_date", None)
 
+    @property
+    def previous_ti_success(self) -> Any:
+        return self.get_previous_ti(RunState.SUCCESS)
+
+    @property
+    def previous_execution_date_success(self) -> datetime | None:
+        return self.get_previous_execution_date(RunState.SUCCESS)
+
+    @property
+    def previous_start_date_success(self) -> datetime | None:
+        return self.get_previous_start_date(RunState.SUCCESS)
+
     def get_previous_ti(self, state: RunState | None = None, session: Any = None) -> Any:
         raise NotImplementedError

@@ -3,6 +3,9 @@
 import bz2
 import gzip
 import inspect
+import io
+import json
+import logging
 import os
 import re
 import secrets
@@ -12,7 +15,8 @@ import string
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, MutableMapping
-from datetime import timedelta
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +24,7 @@ import jinja2
 from jinja2.nativetypes import native_concat
 
 from slipstream.model.dag_folder import DagFolder
-from slipstream.sdk import port
+from slipstream.sdk import port, timezone
 from slipstream.sdk.context import Context
 
 _ESCAPE_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
@@ -139,3 +143,38 @@ class Resources(Mapping[str, Any]):
 
 class AirflowContextDeprecationWarning(DeprecationWarning):
     """Never raised: DAGs import it in order to silence it."""
+
+
+class StreamLogWriter(io.TextIOBase):
+    """A stream that logs each line."""
+
+    def __init__(self, logger: logging.Logger, level: int) -> None:
+        self.logger, self.level, self._unfinished = logger, level, ""
+
+    def write(self, message: str) -> int:
+        *lines, self._unfinished = (self._unfinished + message).split("\n")
+        for line in lines:
+            self.logger.log(self.level, line)
+        return len(message)
+
+    def flush(self) -> None:
+        if self._unfinished:
+            self.write("\n")
+
+
+class AirflowJsonEncoder(json.JSONEncoder):
+    """For people to read: unlike an XCom, the text does not say what type each value had."""
+
+    def default(self, o: Any) -> Any:
+        if isinstance(o, datetime):
+            return timezone.convert_to_utc(o).isoformat()
+        if isinstance(o, date):
+            return o.isoformat()
+        if isinstance(o, Decimal):
+            return int(o) if o == o.to_integral_value() else float(o)
+        return o.tolist() if type(o).__module__ == "numpy" else super().default(o)
+
+
+def get_components(principal: str | None) -> list[str] | None:
+    """The name, instance and realm of a Kerberos principal."""
+    return re.split("[/@]", principal) if principal else None

@@ -8,6 +8,7 @@ from typing import Any
 from slipstream.model.requests import DeleteVariable, SetVariable
 from slipstream.model.sizes import MAX_VARIABLE_BYTES, check_size
 from slipstream.sdk import port, secrets
+from slipstream.sdk.exceptions import VariableNotFound
 from slipstream.sdk.log import hide
 from slipstream.sdk.notset import NOTSET
 from slipstream.sdk.queryable import Queryable
@@ -16,16 +17,26 @@ log = logging.getLogger("airflow.task")
 
 
 class Variable(metaclass=Queryable):
+    _missing = KeyError
+
     def __init__(self, key: str | None = None, val: Any = None, description: str | None = None, value: Any = None):
         self.key, self.description = key, description
         self.val = self.value = value if val is None else val
 
     @classmethod
-    def get(cls, key: str, default_var: Any = NOTSET, deserialize_json: bool = False, *, default: Any = NOTSET) -> Any:
+    def get(
+        cls,
+        key: str,
+        default_var: Any = NOTSET,
+        deserialize_json: bool = False,
+        session: Any = None,
+        *,
+        default: Any = NOTSET,
+    ) -> Any:
         text = cls.get_variable_from_secrets(key)
         if text is None:
             if (fallback := default if default_var is NOTSET else default_var) is NOTSET:
-                raise KeyError(f"Variable {key} does not exist")
+                raise cls._missing(f"Variable {key} does not exist")
             return fallback
         try:
             return json.loads(text) if deserialize_json else text
@@ -69,6 +80,10 @@ class Variable(metaclass=Queryable):
     @staticmethod
     def delete(key: str, session: Any = None) -> int:
         return int(port.ask(DeleteVariable(str(key))))
+
+
+class VariableOfAirflow3(Variable):
+    _missing = VariableNotFound
 
 
 def _environment_name(key: str) -> str:

@@ -11,9 +11,41 @@ Translator = Callable[[Arguments, Mapping[str, Any]], None]  # given the argumen
 
 # Each old name for gcp_conn_id, and a word in the name of every module whose operators took it.
 _GOOGLE_CONNECTIONS = {"bigquery_conn_id": "bigquery", "google_cloud_storage_conn_id": "gcs"}
+_WAITER = ("wait_for_completion", "waiter_delay", "waiter_max_attempts")
+# By class, the new name of each old argument: None for one that had already ceased to have any effect.
+_RENAMED: dict[str, dict[str, str | None]] = {
+    "BatchCreateComputeEnvironmentOperator": {"status_retries": None},
+    "BatchOperator": {"overrides": "container_overrides"},
+    "DockerOperator": {"skip_exit_code": "skip_on_exit_code"},
+    "EcsDeregisterTaskDefinitionOperator": dict.fromkeys(_WAITER),
+    "EcsRegisterTaskDefinitionOperator": dict.fromkeys(_WAITER),
+    "EksPodOperator": {"pod_context": None, "pod_username": None},
+    "EmrContainerOperator": {"max_tries": "max_polling_attempts"},
+    "GCSToS3Operator": {"bucket": "gcs_bucket"},
+    "GKEDeleteClusterOperator": {"name": "cluster_name"},
+    "GKEStartPodOperator": {"regional": None},
+    "SlackAPIFileOperator": {"channel": "channels"},
+    "SqlToSlackWebhookOperator": {"slack_conn_id": "slack_webhook_conn_id"},
+}
 
 
-def translator_for(init: Callable[..., None], parameters: frozenset[str]) -> Translator | None:
+def translators_for(init: Callable[..., None], parameters: frozenset[str]) -> list[Translator]:
+    renamed = _RENAMED.get(init.__qualname__.partition(".")[0], {})
+    gone = {old: new for old, new in renamed.items() if old not in parameters}
+    return list(filter(None, (partial(_rename, gone) if gone else None, _special_translator(init, parameters))))
+
+
+def _rename(names: Mapping[str, str | None], arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    for old, new in names.items():
+        if (value := arguments.pop(old, None)) is not None and new:
+            arguments[new] = value
+        elif new and old in defaults:
+            arguments.setdefault(new, defaults[old])
+
+
+def _special_translator(init: Callable[..., None], parameters: frozenset[str]) -> Translator | None:
+    if init.__qualname__.startswith("Emr") and "waiter_delay" in parameters and "waiter_countdown" not in parameters:
+        return _emr_waiter
     if init.__module__.startswith("airflow.providers.google.") and "gcp_conn_id" in parameters:
         taken = [name for name, word in _GOOGLE_CONNECTIONS.items() if word in init.__module__]
         return partial(_connection, "gcp_conn_id", [name for name in taken if name not in parameters])
@@ -35,6 +67,13 @@ def _connection(new_name: str, old_names: list[str], arguments: Arguments, defau
         raise TypeError(f"The operator now takes one Connection, as {new_name}, and not both of {sorted(named)}.")
     if named:
         arguments[new_name] = named.pop()
+
+
+def _emr_waiter(arguments: Arguments, defaults: Mapping[str, Any]) -> None:
+    if delay := arguments.pop("waiter_check_interval_seconds", None):
+        arguments["waiter_delay"] = delay
+    if seconds := arguments.pop("waiter_countdown", None):
+        arguments["waiter_max_attempts"] = max(seconds // (arguments.get("waiter_delay") or 60), 1)
 
 
 def _docker(arguments: Arguments, defaults: Mapping[str, Any]) -> None:

@@ -126,10 +126,68 @@ class BigQueryCreateEmptyTableOperator(_CreateTable):  # type: ignore[misc]
 
 
 class BigQueryCreateExternalTableOperator(_CreateTable):  # type: ignore[misc]
-    """Only with `table_resource`. The arguments that it replaced are refused by name."""
+    template_fields = (*_CreateTable.template_fields, "destination_project_dataset_table")
 
-    def __init__(self, *, table_resource: dict[str, Any] | None = None, **kwargs: Any) -> None:
-        if not (reference := (table_resource or {}).get("tableReference")):
-            raise TypeError("BigQueryCreateExternalTableOperator needs a table_resource that has a tableReference.")
-        names = {"dataset_id": reference["datasetId"], "table_id": reference["tableId"]}
-        super().__init__(table_resource=table_resource, project_id=reference.get("projectId"), **names, **kwargs)
+    def __init__(
+        self,
+        *,
+        table_resource: dict[str, Any] | None = None,
+        destination_project_dataset_table: str | None = None,
+        bucket: str | None = None,
+        source_objects: Iterable[str] = (),
+        schema_fields: list[Any] | None = None,
+        schema_object: str | None = None,
+        gcs_schema_bucket: str | None = None,
+        source_format: str = "CSV",
+        autodetect: bool = False,
+        compression: str = "NONE",
+        max_bad_records: int = 0,
+        skip_leading_rows: int = 0,
+        field_delimiter: str = ",",
+        quote_character: str | None = None,
+        allow_quoted_newlines: bool = False,
+        allow_jagged_rows: bool = False,
+        labels: dict[str, str] | None = None,
+        encryption_configuration: dict[str, Any] | None = None,
+        bigquery_conn_id: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        reference = (table_resource or {}).get("tableReference", {})
+        if not (reference or (destination_project_dataset_table and bucket and source_objects)):
+            raise TypeError(
+                "BigQueryCreateExternalTableOperator needs a table_resource that has a tableReference, "
+                "or else destination_project_dataset_table, bucket and source_objects."
+            )
+        csv = {
+            "fieldDelimiter": field_delimiter,
+            "skipLeadingRows": skip_leading_rows,
+            "quote": quote_character,
+            "allowQuotedNewlines": allow_quoted_newlines,
+            "allowJaggedRows": allow_jagged_rows,
+        }
+        resource = {
+            "externalDataConfiguration": {
+                "sourceUris": [f"gs://{bucket}/{each}" for each in source_objects],
+                "sourceFormat": source_format,
+                "autodetect": autodetect,
+                "compression": compression,
+                "maxBadRecords": max_bad_records,
+                "csvOptions": csv if source_format == "CSV" else None,
+            },
+            "schema": schema_fields and {"fields": schema_fields},
+            "labels": labels,
+            "encryptionConfiguration": encryption_configuration,
+        }
+        if schema_object and not (schema_fields or table_resource):
+            kwargs["gcs_schema_object"] = f"gs://{gcs_schema_bucket or bucket}/{schema_object}"
+        if bigquery_conn_id:
+            kwargs["gcp_conn_id"] = bigquery_conn_id
+        names = {f"{part}_id": reference.get(f"{part}Id") for part in ("project", "dataset", "table")}
+        super().__init__(table_resource=table_resource or prune_dict(resource), **names, **kwargs)
+        self.destination_project_dataset_table = destination_project_dataset_table
+
+    def execute(self, context: Any) -> Any:
+        if name := self.destination_project_dataset_table:
+            hook = _Hook(gcp_conn_id=self.gcp_conn_id, impersonation_chain=self.impersonation_chain)
+            self.project_id, self.dataset_id, self.table_id = hook.split_tablename(name, hook.project_id)
+        return super().execute(context)
