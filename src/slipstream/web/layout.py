@@ -4,8 +4,9 @@ import math
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
+from operator import attrgetter
 from statistics import fmean
 
 from slipstream.engine.graph import Graph
@@ -17,6 +18,8 @@ Columns = list[list[int]]
 _NODE_HEIGHT, _COLUMN_GAP, _ROW_GAP, _PADDING, _GROUP_HEAD = 46, 64, 14, 16, 36
 _MOST_BENDS = 5_000  # untangling takes time by the number of columns that arrows pass through
 MOST_EDGES = 20_000
+_ARROWHEAD = "m-5 -3.5l5 3.5l-5 3.5"
+_ARROWS_PER_BUNDLE = 40
 
 
 @dataclass(eq=False)
@@ -27,6 +30,10 @@ class Box:
     x: float = 0
     y: float = 0
     inside: list["Box"] = field(default_factory=list)
+
+    @property
+    def place(self) -> str:
+        return f"{self.x:.0f} {self.y:.0f} {self.width:.0f} {self.height:.0f}"
 
     @property
     def middle(self) -> float:
@@ -49,6 +56,21 @@ class Drawing:
     height: float
     boxes: list[Box]
     arrows: list[Arrow]
+
+    @cached_property
+    def bundles(self) -> list[str]:
+        """The arrows' paths, in order, joined by neighbourhood: a browser takes too long over an element for each."""
+        paths, size = [arrow.path for arrow in self.arrows], _ARROWS_PER_BUNDLE
+        return ["".join(paths[start : start + size]) for start in range(0, len(paths), size)]
+
+    @cached_property
+    def arrows_at(self) -> dict[str, str]:
+        """By item, the places in `arrows` of those that start or end at it."""
+        places = defaultdict[str, list[str]](list)
+        for place, arrow in enumerate(self.arrows):
+            places[arrow.source].append(str(place))
+            places[arrow.target].append(str(place))
+        return {item_id: " ".join(each) for item_id, each in places.items()}
 
 
 @lru_cache(maxsize=8)
@@ -77,7 +99,7 @@ class _Draughtsman:
             ends = self._shown_as[task_id], self._shown_as[child]
             if ends not in arrows and len(arrows) < MOST_EDGES:
                 arrows[ends] = _arrow(*ends, gaps, self._graph.tasks[task_id].edge_labels.get(child, ""))
-        return Drawing(root.width, root.height, boxes, list(arrows.values()))
+        return Drawing(root.width, root.height, boxes, sorted(arrows.values(), key=attrgetter("x", "y")))
 
     def _box(self, item: Item) -> Box:
         wide = sum(unicodedata.east_asian_width(character) in "WF" for character in item.label)
@@ -222,4 +244,4 @@ def _arrow(source: Box, target: Box, gaps: list[Box], label: str) -> Arrow:
         x, y = (start + end) / 2, (left.middle + right.middle) / 2
         path += f"C{x:.0f} {left.middle:.0f} {x:.0f} {right.middle:.0f} {end:.0f} {right.middle:.0f}"
         path += "" if right is target else f"h{right.width:.0f}"
-    return Arrow(source.item.id, target.item.id, path, label, round(x), round(y))
+    return Arrow(source.item.id, target.item.id, path + _ARROWHEAD, label, round(x), round(y))

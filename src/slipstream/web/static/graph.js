@@ -37,7 +37,7 @@ customElements.define("graph-view", class extends HTMLElement {
   }
 
   #fit(least) {
-    const [, , width, height] = this.#canvas.dataset.box.split(" ").map(Number);
+    const [, , width, height] = this.#canvas.dataset.place.split(" ").map(Number);
     const fitting = Math.min(1.1, (this.clientWidth - 2 * MARGIN) / width, (this.clientHeight - 2 * MARGIN) / height);
     const scale = Math.max(least, fitting);
     const x = Math.max(MARGIN, (this.clientWidth - width * scale) / 2);
@@ -117,8 +117,9 @@ customElements.define("graph-view", class extends HTMLElement {
   }
 
   #light(element) {
-    const id = CSS.escape(element.closest(".node")?.dataset.node ?? "");
-    for (const path of this.querySelectorAll(".lit")) path.classList.remove("lit");
-    for (const path of this.querySelectorAll(`[data-from="${id}"], [data-to="${id}"]`)) path.classList.add("lit");
+    const places = element.closest(".node")?.dataset.arrows.match(/\d+/g) ?? [];
+    const bundles = places.length ? [...this.querySelectorAll(".arrows path")] : [];
+    const arrows = bundles.flatMap((path) => path.getAttribute("d").split(/(?=M)/));
+    this.querySelector(".lit path").setAttribute("d", places.map((place) => arrows[place]).join(""));
   }
 });

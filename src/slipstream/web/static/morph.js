@@ -13,7 +13,7 @@ export function morph(old, fresh) {
   for (const { name } of [...old.attributes]) {
     if (!fresh.hasAttribute(name) && !KEPT_ATTRIBUTES.has(name)) old.removeAttribute(name);
   }
-  if (old.style.length && !("box" in old.dataset) && !("own" in old.dataset)) old.removeAttribute("style");
+  if (old.style.length && !old.matches("[data-box], [data-place], [data-own]")) old.removeAttribute("style");
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
@@ -72,6 +72,11 @@ function removeUpTo(node, end) {
 export function finish(root) {
   for (const element of root.querySelectorAll("[data-box]")) {
     element.dataset.box.split(" ").forEach((value, place) => element.style.setProperty(`--${"xywh"[place]}`, value));
+  }
+  // In pixels, and not through custom properties, which would make each of a graph's nodes slow to style.
+  for (const element of root.querySelectorAll("[data-place]")) {
+    const [left, top, width, height] = element.dataset.place.split(" ").map((value) => `${value}px`);
+    Object.assign(element.style, { left, top, width, height });
   }
   tellTimes(root);
   document.dispatchEvent(new Event("drawn"));
