@@ -1,5 +1,6 @@
 """Logs in pieces, the graph's layout, and the translation."""
 
+import ast
 import random
 import re
 from itertools import combinations
@@ -13,7 +14,7 @@ import slipstream.web
 from slipstream.engine.graph import Graph
 from slipstream.model.dag import TaskSpec
 from slipstream.model.states import TaskState
-from slipstream.web import facts, layout, logs, outline
+from slipstream.web import facts, layout, logs, outline, viewer
 
 WEB = Path(slipstream.web.__file__).parent
 LOGS = {
@@ -105,3 +106,38 @@ def test_every_message_is_translated_with_the_same_placeholders():
     assert len(messages) > 200 and messages - translations.keys() == set()
     for message, translation in translations.items():
         assert sorted(re.findall(r"\{\w+\}", message)) == sorted(re.findall(r"\{\w+\}", translation))
+
+
+def sentences_in(path):
+    """Its string literals that end as sentences do, with 7 for each value. Docstrings are left out."""
+    tree = ast.parse(path.read_text())
+    inner = {
+        id(part)
+        for node in ast.walk(tree)
+        if isinstance(node, ast.JoinedStr)
+        for part in ast.walk(node)
+        if part is not node
+    }
+    inner |= {id(node.value) for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.JoinedStr | ast.Constant) and id(node) not in inner:
+            text = "".join(
+                str(each.value) if isinstance(each, ast.Constant) else "7" for each in getattr(node, "values", [node])
+            )
+            if re.fullmatch(r"[A-Z7` ].*[a-z]{2} .*(\.|: 7)", text):
+                yield f"It failed.{text}" if text.startswith(" ") else text
+
+
+@pytest.mark.parametrize(
+    "module", ["engine/waiting", "engine/run", "actions/why", "actions/plan", "worker/check", "runtime/inspection"]
+)
+def test_what_why_plan_and_check_say_is_translated(module):
+    sentences = list(sentences_in(WEB.parent / f"{module}.py"))
+    assert sentences and [each for each in sentences if viewer.in_language(each, "zh-CN").isascii()] == []
+
+
+def test_a_sentence_is_translated_in_its_parts_and_users_names_are_not():
+    said = "Waits for other tasks to end: max_active_tasks is 2. Held by: d.a (since 1), d.b (since 2) and 3 more."
+    assert not re.search("Waits|Held|since|more", viewer.in_language(said, "zh-CN"))
+    assert viewer.in_language("Waits for Plan.", "zh-CN") == "等待 Plan。"
+    assert viewer.in_language(said, "en") == said

@@ -15,7 +15,8 @@ from slipstream.web.call import Call
 LANGUAGES = {"en": "English", "zh-CN": "简体中文"}
 THEMES = ("system", "light", "dark")
 _LONGEST_TRANSLATED = 1000
-_SAID_BY_CORE = "sentence"  # the flag of entries that are matched as patterns, in the order of the file
+_SAID_BY_CORE = "sentence"  # the flag of entries that are matched as patterns
+_OUR_WORDS = frozenset({"why", "what", "rest", "state", "act"})  # placeholders whose text is translated in turn
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,17 @@ def ngettext(singular: str, plural: str, number: int, /, **values: object) -> st
 
 
 def translate_sentence(sentence: str) -> str:
-    """For what the engine and the actions say, which arrives as finished English."""
-    language = current.get().language
-    if len(sentence) <= _LONGEST_TRANSLATED:
-        for pattern, translation in _sentence_patterns(language):
-            if match := pattern.fullmatch(sentence):
-                return translation.format(**{name: gettext(text) for name, text in match.groupdict().items()})
-    return _catalogue(language).get(sentence, sentence)
+    """For what the engine, the actions and other processes say, which arrives, or is stored, as finished English."""
+    return in_language(sentence, current.get().language) if len(sentence) <= _LONGEST_TRANSLATED else sentence
+
+
+def in_language(text: str, language: str, depth: int = 12) -> str:
+    for pattern, translation in _sentence_patterns(language) if depth else ():
+        if match := pattern.fullmatch(text):
+            parts = match.groupdict()
+            parts |= {name: in_language(parts[name], language, depth - 1) for name in _OUR_WORDS & parts.keys()}
+            return translation.format(**parts)
+    return text
 
 
 @cache
@@ -79,10 +84,12 @@ def _entries(language: str) -> list[tuple[str, str, set[str]]]:
 
 @cache
 def _sentence_patterns(language: str) -> list[tuple[re.Pattern[str], str]]:
+    """Those that add to another sentence are tried first, and then the most specific."""
+    said = [(message, translation) for message, translation, flags in _entries(language) if _SAID_BY_CORE in flags]
+    said.sort(key=lambda each: (not each[0].startswith("{why} "), -len(re.sub(r"{\w+}", "", each[0]))))
     return [
         (re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+?)", re.escape(message))), translation)
-        for message, translation, flags in _entries(language)
-        if "{" in message and _SAID_BY_CORE in flags
+        for message, translation in said
     ]
 
 
