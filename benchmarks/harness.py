@@ -37,7 +37,7 @@ class Bench:
         self.home = home
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
         self.env["AIRFLOW_HOME"] = str(home)
-        (home / "dags").mkdir()
+        (home / "dags").mkdir(parents=True, exist_ok=True)
         self.site = Site(Settings(self.env))
 
     def write(self, name, body):

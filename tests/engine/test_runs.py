@@ -5,6 +5,8 @@ import pytest
 
 from slipstream.actions import backfill, dags, rerun
 from slipstream.actions.backfill import Reprocess
+from slipstream.actions.history import pause_backfill
+from slipstream.actions.plan import PlanMemory, plan
 from slipstream.actions.rerun import Selection
 from slipstream.engine.retries import retry_delay
 from slipstream.model.dag import Cron, Every, Named, Window
@@ -13,6 +15,8 @@ from slipstream.model.records import BackfillOptions
 from slipstream.model.rules import era_mismatch
 from slipstream.model.states import RunState, TaskState, TriggerRule
 from slipstream.store import dags as stored
+from slipstream.store.dags import every as every_dag
+from slipstream.store.history import get_backfill
 
 from simulation import task, utc
 
@@ -280,6 +284,41 @@ def test_a_backfill_makes_the_runs_that_its_preview_names(sim, era):
     assert [each.action for each in again.plan] == ["keep", "rerun", "keep", "keep"]
     sim.drain()
     assert {run.state for run in sim.runs()} == {"success"}
+
+
+def test_a_paused_backfill_ends_the_runs_that_have_started_and_starts_no_more(sim):
+    sim.define(task("a", "b"), task("b"), schedule=DAILY, paused_at_creation=True)
+    options = BackfillOptions(1, runs_while_paused=True)
+    made = backfill.backfill(sim.site, "d", utc("2024-04-01"), utc("2024-04-02"), options, now=sim.now)
+    sim.settle()
+    with sim.site.db.read() as tx:
+        record = get_backfill(tx, made.id)
+    pause_backfill(sim.site, record, paused=True)
+    sim.drain()
+    sim.restart()
+    sim.drain()
+    first, second = sorted(sim.runs(), key=lambda run: run.date)
+    assert (first.state, second.state, sim.why(second)) == ("success", "queued", "Its backfill is paused.")
+    pause_backfill(sim.site, record, paused=False)
+    sim.drain()
+    assert {run.state for run in sim.runs()} == {"success"}
+    with pytest.raises(UserError, match="has ended"):
+        pause_backfill(sim.site, record, paused=True)
+
+
+def test_a_remembered_plan_is_the_one_that_would_be_worked_out_afresh(sim):
+    memory = PlanMemory()
+    for dag_id, cron in (("d", "0 0 * * *"), ("e", "30 */5 * * *")):
+        sim.define(
+            task("t"), dag_id=dag_id, schedule=Cron(cron), window=Window(utc("2024-05-30")), catchup=dag_id == "d"
+        )
+    for step in range(40):
+        sim.now += timedelta(minutes=70)
+        if step % 9 == 8:
+            sim.drain()
+        with sim.site.db.read() as tx:
+            asked = (tx, every_dag(tx), None, None, sim.now)
+            assert plan(*asked, memory=memory) == plan(*asked)
 
 
 def test_a_backfill_can_go_backwards_over_some_tasks_of_a_paused_dag(sim):

@@ -18,6 +18,7 @@ from slipstream.model.jobs import Footprint
 from slipstream.model.records import VariableRecord
 from slipstream.model.sizes import MAX_ID_LENGTH, MAX_URI_LENGTH, MIB
 from slipstream.store import assets, dags, facts, gauges, history, migrate, overview, runs, xcoms
+from slipstream.store.filters import Pattern
 from slipstream.store.paging import Paging
 
 from simulation import task, utc
@@ -133,7 +134,7 @@ def test_summaries_have_the_same_values_and_types(sim):
         ]
         assert [entry.last_state for entry in overview.dag_entries(tx)] == ["running"]
         assert (gauges.unfinished_tasks(tx)["scheduled"], gauges.dags(tx)["active"]) == (58, 1)
-        assert history.search_runs(tx, history.RunFilter(run_id_like="MANUAL"), Paging())[1] == 1
+        assert history.search_runs(tx, history.RunFilter(run_id_like=Pattern("MANUAL")), Paging())[1] == 1
 
 
 def test_the_migrations_give_the_schema_of_a_fresh_install(empty):

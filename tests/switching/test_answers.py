@@ -33,7 +33,7 @@ def test_why_follows_a_wait_to_its_cause(home):
     home.trigger("hog")
     home.reached("hold")
     first, _ = home.trigger("meek", run_id="first"), home.trigger("meek", run_id="second")
-    home.wait(lambda: "pool" in (home.task(first, "a").reason or ""))
+    home.wait(lambda: (blocker := home.task(first, "a").blocker) and blocker.pool == "one")
 
     own, cause = reasons(home, "meek", "first", "b")
     assert own.reason == "Waits for a." and "Held by: hog.big" in cause.reason and "pools set one" in cause.remedy

@@ -130,7 +130,7 @@ def test_a_cleared_attempt_may_not_write_and_ends_before_the_next_begins(home):
     home.reached("go")
     rerun.clear(home.site, Selection("d"))
     home.wait(lambda: home.notes("told"))
-    home.wait(lambda: "earlier try" in (home.task(run, "t").reason or ""))
+    home.wait(lambda: (blocker := home.task(run, "t").blocker) and blocker.kind == "instance")
     home.open("go")
     home.finished(run)
     assert home.result(run, "t") == 2

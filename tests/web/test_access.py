@@ -27,7 +27,7 @@ POLICY = [
     (rf"\w+ (/login.*|/auth/token|/health|{API}/(health|monitor/health|version|openapi.json))$", [None, *ROLES]),
     (rf"\w+ (/import-airflow|{API}/airflowImport)", ["Admin"]),
     (rf"\w+ ({API})?/(alerts|alertRules|check|variablePreview|variableHistory)", ["Op", "Admin"]),
-    (rf"GET ({API})?/plan$", ROLES),
+    (rf"GET ({API})?/(plan|dagTags|dagStats|dagWarnings)$", ROLES),
     (rf"\w+ (/users|/audit|{API}/eventLogs)", ["Admin"]),
     (rf"GET ({API})?/(pools|pools/.name:path.|import-errors|importErrors.*)$", SITE_ROLES),
     (rf"GET (/assets|/assets/events|{API}/(assets|datasets).*|.*/upstream\w+Events)$", SITE_ROLES),
@@ -35,7 +35,7 @@ POLICY = [
     (rf"\w+ ({API})?/(variables|connections|pools)", ["Op", "Admin"]),
     (rf"\w+ (/|/runs|/approvals|/jump|/pulse|/settings|/password|/logout|{API}/dags|{API}/dags/~/.*)$", ROLES),
     (r"\w+ /dags/.*/delete$|DELETE .*/(.dag_id.|.dag_run_id.)$", SITE_ROLES[1:]),
-    (r"GET /dags/.*/(trigger|unpause|backfill|clear|mark|respond|resume)$", ["editors", *SITE_ROLES[1:]]),
+    (r"GET /dags/.*/(trigger|unpause|backfill|clear|mark|respond|resume|note)$", ["editors", *SITE_ROLES[1:]]),
     (rf"GET ({API})?/(dags|dagSources|backfills)", ROLES[1:]),
     (rf"\w+ ({API})?/(dags|backfills)", ["editors", *SITE_ROLES[1:]]),
 ]

@@ -24,6 +24,19 @@ from airflow.datasets import Dataset
 from airflow.providers.standard.operators.hitl import ApprovalOperator
 with DAG("consumer", schedule=[Dataset("s3://lake/orders")], start_date=datetime(2024, 1, 1), is_paused_upon_creation=False):
     EmptyOperator(task_id="read")
+from airflow.datasets import DatasetAlias
+from airflow.models.baseoperator import BaseOperatorLink
+from airflow.utils.task_group import TaskGroup
+with DAG("both", schedule=[Dataset("s3://a/left"), Dataset("s3://a/right")], start_date=datetime(2024, 1, 1), is_paused_upon_creation=False):
+    EmptyOperator(task_id="joins", outlets=[DatasetAlias("joined")])
+class Report(BaseOperatorLink):
+    name = "Report"
+    def get_link(self, operator, *, ti_key): return f"https://reports.example/{ti_key.task_id}"
+PythonOperator.operator_extra_links = (Report(),)
+with DAG("grouped", access_control={"team": {"can_edit"}}, **MANUAL):
+    with TaskGroup("g"):
+        EmptyOperator(task_id="a") >> EmptyOperator(task_id="b")
+    EmptyOperator(task_id="outside")
 with DAG("release", **MANUAL):
     ApprovalOperator(task_id="ask", subject="Ship it?")
 with DAG("paused", schedule=None):
@@ -105,8 +118,8 @@ def test_errors_take_each_versions_shape(web):
 
 
 def test_what_is_not_supported_is_refused_and_not_ignored(web):
-    refused = web.api(2).post("/dags/failing/clearTaskInstances", json={"dry_run": False, "task_group_id": "g"})
-    assert refused.status_code == 422 and "task_group_id" in refused.text
+    refused = web.api(2).post("/dags/failing/clearTaskInstances", json={"dry_run": False, "keep_task_state": True})
+    assert refused.status_code == 422 and "keep_task_state" in refused.text
     assert web.api(2).patch("/dags?dag_id_pattern=~&bundle_name=x", json={"is_paused": True}).status_code == 422
     assert not web.home.dag("etl").paused
 
@@ -138,9 +151,68 @@ def test_pools_count_their_slots_and_a_running_run_is_not_deleted(web):
     web.home.reached("slot")
     pool = api.get("/pools/narrow").json()
     assert (pool["running_slots"], pool["scheduled_slots"], pool["open_slots"]) == (1, 1, 0)
+    (waits,) = api.get("/dags/blocked/dagRuns/r/taskInstances/wants/dependencies").json()["dependencies"]
+    assert waits == {"name": "pool", "reason": "Waits for 1 of the 1 slots of pool 'narrow' to be free."}
+    assert "占用者：blocked.holds" in web.pages().get("/dags/blocked/why", headers={"Accept-Language": "zh-CN"}).text
     assert "slots of pool" in web.pages().get("/dags/blocked/runs/r/tasks/wants").text
     assert api.delete("/dags/blocked/dagRuns/r").status_code == 409
     assert api.get("/dags/blocked/dagRuns/r/taskInstances/holds/logs/1").json()["continuation_token"]
     web.home.open("slot")
     assert web.home.finished(run).state == "success"
     api.delete("/pools/narrow")
+
+
+def test_task_instances_are_filtered_by_their_runs_and_by_what_their_dags_say(web):
+    def found(query):
+        answer = web.api(2).get(f"/dags/~/dagRuns/~/taskInstances?dag_id_prefix_pattern=fail&{query}")
+        assert answer.json()["total_entries"] == len(names(answer))
+        return list(zip(names(answer, field="dag_run_id"), names(answer), strict=True))
+
+    assert found("logical_date_gte=2024-01-03&operator=BashOperator") == [("day 3", "bad")]
+    assert found("run_id_pattern=Y 1|nothing&task_display_name_pattern=N_XT") == [("day 1", "next")]
+    assert found("pool=elsewhere") == found("duration_gt=86400") == found("run_id_prefix_pattern=Day") == []
+
+
+def test_a_task_group_is_listed_marked_and_cleared(web):
+    web.home.run("grouped", run_id="r")
+    api, run = web.api(2), "/dags/grouped/dagRuns/r"
+    assert names(api.get(f"{run}/taskInstances?task_group_id=g")) == ["g.a", "g.b"]
+    assert names(api.patch(f"{run}/taskGroupInstances/g/dry_run", json={"new_state": "failed"})) == ["g.a", "g.b"]
+    clearing = {"task_group_id": "g", "only_failed": False, "dry_run": False, "note": "again"}
+    assert names(api.post("/dags/grouped/clearTaskInstances", json=clearing), field="note") == ["again", "again"]
+    assert api.post("/dags/grouped/clearTaskInstances", json={"task_group_id": "h"}).status_code == 404
+
+
+def test_a_trigger_may_name_its_interval_and_a_later_start(web):
+    api, dates = (
+        web.api(2),
+        {"data_interval_start": "2024-01-01T00:00:00Z", "data_interval_end": "2024-02-01T00:00:00Z"},
+    )
+    asked = {**dates, "run_after": "2999-01-01T00:00:00Z", "note": "later"}
+    run = api.post("/dags/etl/dagRuns", json={"dag_run_id": "later", "logical_date": "2024-01-01", **asked}).json()
+    assert asked.items() <= run.items()
+    assert "not due until 2999" in api.get("/dags/etl/why?dag_run_id=later").text
+    assert api.post("/dags/etl/dagRuns", json={"data_interval_start": "2024-01-01"}).status_code == 400
+    assert api.patch("/dags/etl/dagRuns/later", json={"note": "x" * 1001}).status_code == 422
+    assert api.delete("/dags/etl/dagRuns/later").status_code == 204
+
+
+def test_bulk_actions_report_what_they_refuse_and_keep_to_the_callers_rights(web):
+    def bulk(api, path, *actions):
+        return api.patch(path, json={"actions": actions})
+
+    api, one, two = web.api(2), {"key": "one", "value": "1"}, {"key": "two", "value": "2"}
+    answer = bulk(api, "/variables", *({"action": "create", "entities": each} for each in ([one], [two, one]))).json()
+    assert answer["create"]["success"] == ["one"] and answer["create"]["errors"][0]["status_code"] == 409
+    assert api.get("/variables/two").status_code == 404
+    malformed = {"action": "create", "entities": [{"colour": "red"}]}
+    assert bulk(api, "/variables", {"action": "delete", "entities": ["one"]}, malformed).status_code == 422
+    removal = {"action": "delete", "entities": ["one", "two"], "action_on_non_existence": "skip"}
+    assert bulk(api, "/variables", removal).json()["delete"] == {"success": ["one"], "errors": []}
+
+    member = web.api(2, web.add_user("member", "team"))
+    elsewhere = {"dag_id": "failing", "dag_run_id": "day 1"}
+    marking = {"action": "update", "entities": [elsewhere | {"state": "success"}]}
+    assert bulk(member, "/dags/grouped/dagRuns", marking).json()["update"]["errors"][0]["status_code"] == 403
+    assert member.post("/dags/grouped/clearDagRuns", json={"dag_runs": [elsewhere]}).status_code == 403
+    assert api.get("/dags/failing/dagRuns/day 1").json()["state"] == "failed"

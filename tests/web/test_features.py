@@ -1,4 +1,4 @@
-"""Mapped tasks, assets, approvals and deadlines, in Chromium and in the API."""
+"""Mapped tasks, assets, approvals, deadlines, notes and links, in Chromium and in the API."""
 
 import json
 
@@ -35,6 +35,18 @@ with DAG("late", schedule="@once", start_date=datetime(2024, 1, 1), is_paused_up
 
 with DAG("upper", access_control={"team": {"can_edit"}}, **MANUAL):
     ExternalTaskMarker(task_id="marker", external_dag_id="lower", external_task_id="only")
+from airflow.models.baseoperator import BaseOperatorLink
+from airflow.operators.trigger_dagrun import TriggerDagRunOperator
+class Link(BaseOperatorLink):
+    def __init__(self, name, url): self.name, self.url = name, url
+    def get_link(self, operator, *, ti_key): return self.url.format(operator.trigger_run_id)
+class Linked(TriggerDagRunOperator):
+    operator_extra_links = (
+        *TriggerDagRunOperator.operator_extra_links,
+        Link("<b>Job</b>", "https://jobs.example/{}"), Link("Script", "javascript:alert(1)"), Link("Broken", "{absent}"),
+    )
+with DAG("linked", owner_links={"data": "mailto:data@example.com", "odd": "javascript:alert(1)"}, **MANUAL):
+    Linked(task_id="t", owner="data", trigger_dag_id="lower", trigger_run_id="by {{ run_id }}")
 with DAG("lower", **MANUAL):
     BashOperator(task_id="only", bash_command=":")
 """
@@ -100,6 +112,7 @@ def test_an_approval_is_answered_from_the_list(web, visit):
     page.get_by_label("Approve").check()
     page.get_by_role("button", name="Respond").click()
     expect(page.locator(".title .badge")).to_have_text("Success")
+    expect(page.locator(".remark")).to_contain_text("Ship it? Approve root")
     answer = web.home.result(run, "ask")
     assert (answer["chosen_options"], answer["params_input"]) == (["Approve"], {"batch": 4})
     assert "root" in json.dumps(answer["responded_by_user"])
@@ -119,3 +132,23 @@ def test_clearing_into_another_dag_needs_the_right_to_that_dag(web):
     assert web.pages(member).get("/dags/upper/runs/r/clear").status_code == 403
     assert web.home.task(lower, "only").state == "success"
     assert [each["dag_id"] for each in web.api(1).post(path, json={}).json()["task_instances"]] == ["upper", "lower"]
+
+
+def test_links_lead_only_to_web_pages_and_mail_and_notes_stay_text(web, visit):
+    assert web.home.run("linked", run_id="r").state == "success"
+    page = visit("/dags/linked/details")
+    expect(page.locator(".link")).to_have_text(["data", "data"])
+    expect(page.locator(".facts .link")).to_have_attribute("href", "mailto:data@example.com")
+    page.goto("/dags/linked/runs/r/tasks/t")
+    expect(page.locator(".link")).to_have_text(["Triggered DAG", "<b>Job</b>"])
+    expect(page.locator(".link").last).to_have_attribute("href", "https://jobs.example/by r")
+    expect(page.locator(".lines")).to_contain_text("The link 'Broken' is left out: KeyError")
+
+    page.keyboard.press("n")
+    page.get_by_label("Text").fill("<i>上游</i> was late")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".remark .words")).to_have_text("<i>上游</i> was late")
+    page.get_by_role("link", name="Triggered DAG").click()
+    expect(page.locator("h1").first).to_have_text("by r")
+    page.goto("/dags/linked/runs/r")
+    expect(page.locator(".noted")).to_have_attribute("title", "<i>上游</i> was late")

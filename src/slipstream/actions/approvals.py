@@ -18,7 +18,9 @@ from slipstream.model.notices import RunChanged
 from slipstream.model.records import UNMAPPED, RunRecord, TaskRecord
 from slipstream.model.states import RunState
 from slipstream.model.waits import Approval, Wakening
-from slipstream.store import inbox, runs, tasks
+from slipstream.store import answers, history, inbox, runs, tasks
+from slipstream.store.answers import Answer
+from slipstream.store.history import RunFilter
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Question:
     run: RunRecord
     task: TaskRecord
     approval: Approval
+    answer: Answer | None = None
 
 
 def open_approval(task: TaskRecord) -> Approval | None:
@@ -42,6 +45,13 @@ def open_questions(tx: Connection, dag_id: str | None = None) -> list[Question]:
     ]
 
 
+def answered_questions(tx: Connection, wanted: RunFilter) -> list[Question]:
+    """Of each task, only that of its latest try."""
+    found = answers.of_latest_tries(tx, wanted)
+    owners = history.runs_numbered(tx, {task.run for task, _ in found})
+    return [Question(owners[task.run], task, answer.approval, answer) for task, answer in found]
+
+
 def respond(
     site: Site,
     dag_id: str,
@@ -52,7 +62,7 @@ def respond(
     user: str,
     params: Mapping[str, Any] | None = None,
     map_index: int = UNMAPPED,
-) -> None:
+) -> Answer:
     """The first answer counts, and a second is refused."""
     with site.action() as tx:
         run = find_run(tx, dag_id, run_id)
@@ -64,10 +74,13 @@ def respond(
         defaults = {name: param.default for name, param in approval.params.items()}
         if unknown := (params or {}).keys() - defaults.keys():
             raise NotFoundError("param of this task named", min(unknown), defaults)
+        given = defaults | json.loads(checked_conf(DagSpec(dag_id, params=approval.params), params))
+        record = Answer(*task.address, task.try_number, approval, tuple(chosen), given, user, utcnow())
+        answers.put(tx, record)
         answer = {
             "chosen_options": list(chosen),
-            "params_input": defaults | json.loads(checked_conf(DagSpec(dag_id, params=approval.params), params)),
-            "responded_at": utcnow().isoformat(),
+            "params_input": given,
+            "responded_at": record.at.isoformat(),
             "responded_by_user": {"id": user, "name": user},
         }
         # Text within text, so that nothing in an answer can pass for a typed XCom.
@@ -75,6 +88,7 @@ def respond(
         tasks.save(tx, [task])
         inbox.post(tx, RunChanged(dag_id, run.id))
         audit.record(tx, "respond", dag_id, run_id, f"{task_id}: {', '.join(chosen)}")
+    return record
 
 
 def _check(approval: Approval, chosen: Sequence[str], user: str) -> None:

@@ -16,7 +16,8 @@ from slipstream.model.errors import NotFoundError
 from slipstream.model.notices import AssetsUpdated
 from slipstream.model.records import RunRecord, TaskRecord
 from slipstream.model.sizes import MAX_CONF_BYTES, check_size
-from slipstream.store import assets, inbox
+from slipstream.store import asset_history, assets, inbox
+from slipstream.store.asset_history import Queued
 
 
 @dataclass
@@ -61,6 +62,16 @@ def announce(site: Site, name_or_uri: str, extra: Mapping[str, Any] | None = Non
         asset = find_asset(tx, name_or_uri)
         audit.record(tx, "update asset", detail=asset.name)
         return record_updates(tx, [AssetUpdate(asset.uri, asset.name, text)], utcnow())[0]
+
+
+def drop_queued(site: Site, dag_id: str | None, uri: str | None, before: datetime | None) -> list[Queued]:
+    """Those updates no longer count towards a run. They stay in their assets' history."""
+    with site.db.write() as tx:
+        dropped = asset_history.queued(tx, dag_id, uri, before)
+        asset_history.drop_queued(tx, dag_id, uri, before)
+        for each in dropped:
+            audit.record(tx, "drop queued updates", each.dag_id, detail=each.uri)
+    return dropped
 
 
 def record_updates(

@@ -81,6 +81,7 @@ def backfill(
         dag = find_runnable_dag(tx, dag_id)
         # As in Airflow, the first run does not wait for what came before the backfill.
         options = replace(options, ignore_past_until=intervals[0].start)
+        options = replace(options, reprocess=reprocess.value, conf=None if conf is None else conf_text)
         backfill_id = runs.add_backfill(tx, dag_id, start, end, options, now)
         created = []
         for planned in plan:

@@ -1,4 +1,6 @@
-"""Changing what has been recorded: deleting or requeueing a run, cancelling a backfill, and editing XComs."""
+"""Changing what is recorded: deleting or requeueing a run, pausing or cancelling a backfill, and editing XComs."""
+
+from msgspec.structs import replace
 
 from slipstream.actions import audit
 from slipstream.actions.logs import remove_log
@@ -7,7 +9,7 @@ from slipstream.actions.rerun import clear_tasks
 from slipstream.actions.site import Site
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import ConflictError, NotFoundError
-from slipstream.model.notices import RunChanged
+from slipstream.model.notices import BackfillChanged, RunChanged
 from slipstream.model.records import RunRecord, TaskRecord
 from slipstream.model.sizes import MAX_BACKFILL_RUNS, MAX_XCOM_BYTES, check_name, check_size
 from slipstream.model.states import RunState
@@ -38,6 +40,16 @@ def requeue_run(site: Site, dag_id: str, run_id: str) -> None:
         audit.record(tx, "mark run queued", dag_id, run_id)
 
 
+def pause_backfill(site: Site, backfill: BackfillRecord, *, paused: bool) -> None:
+    """While it is paused none of its runs starts. Those that have started go on."""
+    with site.action() as tx:
+        if not runs.unfinished_of_backfill(tx, backfill.id, 1):
+            raise ConflictError(f"Backfill {backfill.id} has ended.")
+        runs.save_backfill_options(tx, backfill.id, replace(backfill.options, paused=paused))
+        inbox.post(tx, BackfillChanged(backfill.dag_id, backfill.id))
+        audit.record(tx, "pause backfill" if paused else "unpause backfill", backfill.dag_id, detail=str(backfill.id))
+
+
 def cancel_backfill(site: Site, backfill: BackfillRecord) -> None:
     """As in Airflow, its runs that have not started fail, and those that have go on."""
     now = utcnow()
@@ -47,6 +59,8 @@ def cancel_backfill(site: Site, backfill: BackfillRecord) -> None:
         for run in queued:
             run.state, run.ended_at, run.reason = RunState.FAILED, now, "Its backfill was cancelled."
         runs.save(tx, queued)
+        runs.save_backfill_options(tx, backfill.id, replace(backfill.options, paused=False))  # or a clear would hang
+        inbox.post(tx, BackfillChanged(backfill.dag_id, backfill.id))
         inbox.post(tx, *(RunChanged(run.dag_id, run.id) for run in queued))
         audit.record(tx, "cancel backfill", backfill.dag_id, detail=f"{len(queued)} runs")
 

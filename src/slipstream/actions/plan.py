@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from itertools import islice, takewhile
@@ -11,7 +12,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from slipstream.actions.lookup import graph_of
 from slipstream.engine.new_runs import upcoming
 from slipstream.engine.waiting import why_never_due
 from slipstream.model.dag import Cron, Every, Interval, Listed, Named, Schedule, Window, Zone
@@ -19,12 +19,16 @@ from slipstream.model.errors import UserError
 from slipstream.model.records import DagRecord
 from slipstream.model.rules import Rules
 from slipstream.model.states import DagStatus
+from slipstream.store.dags import version_tasks
 from slipstream.timetables.timetable import effective_schedule, timetable_for
 
 MOST_RUNS = 100_000
 _MOST_OVERDUE_LISTED = 100
 _WEEK = timedelta(days=7)
 _MOST_SAMPLED = 7 * 24 * 12
+_KEPT_FOR = timedelta(hours=6)
+
+OwnTimetable = Callable[[DagRecord, datetime, datetime], Listed | None]
 
 
 class PlannedRun(Struct):
@@ -51,6 +55,31 @@ class Plan(Struct):
     notes: list[str]
 
 
+class _Outlook(Struct):
+    """One DAG's part of a plan."""
+
+    notes: list[str]
+    runs: list[PlannedRun] = []
+    task_count: int = 0
+
+
+class PlanMemory:
+    """Stepping through thousands of crons takes seconds, so each DAG's part is kept until it changes or comes due."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[DagRecord, datetime, _Outlook]] = {}
+
+    def recall(self, dag: DagRecord, now: datetime, work_out: Callable[[DagRecord], _Outlook]) -> _Outlook:
+        if not isinstance(dag.spec.schedule, Cron):
+            return work_out(dag)
+        known = self._known.get(dag.dag_id)
+        if known is None or known[0] != dag or known[1] <= now:
+            outlook = work_out(dag)
+            until = min([now + _KEPT_FOR, *(run.starts_at for run in outlook.runs if not run.overdue)])
+            known = self._known[dag.dag_id] = dag, until, outlook
+        return known[2]
+
+
 def plan(
     tx: Connection,
     dags: Sequence[DagRecord],
@@ -59,48 +88,70 @@ def plan(
     now: datetime,
     *,
     zone: tzinfo | None = UTC,
-    own_timetable: Callable[[DagRecord, datetime, datetime], Listed | None] = lambda *_: None,
+    own_timetable: OwnTimetable = lambda *_: None,
+    memory: PlanMemory | None = None,
 ) -> Plan:
     """Runs that come due from `start` to `end`: by default a week for one DAG, and a day for several.
 
     Without `start`, overdue runs are included. `zone` is that of the busy hours.
     """
     lower = max(start or now, now)
+    memory = None if start or end or len(dags) == 1 else memory
     if lower.year > 9000:
         raise UserError("That is too far ahead to plan.")
     end = end or lower + (_WEEK if len(dags) == 1 else timedelta(days=1))
     if start and end < start:
         raise UserError(f"The end, {end.isoformat()}, is before the start, {start.isoformat()}.")
+    single = len(dags) == 1
+    reach = end + _KEPT_FOR if memory else end
+    planner = _Planner(tx, start, lower, reach, now, _MOST_OVERDUE_LISTED if single else 1, own_timetable)
     planned: list[PlannedRun] = []
     notes: list[str] = []
     sizes: dict[str, int] = {}
-    shared: dict[object, list[Interval]] = {}  # many DAGs have the same few schedules
     for dag in dags:
-        if dag.status is not DagStatus.ACTIVE or dag.spec.schedule == Named("continuous"):
-            cause = "it runs continuously" if dag.status is DagStatus.ACTIVE else f"it is {dag.status}"
-            notes.append(f"{dag.dag_id} is left out: {cause}.")
-            continue
-        if never := why_never_due(dag, now):
-            notes.append(f"{dag.dag_id}: {never}")
-            continue
-        overdue: list[Interval] = []
-        if start is None or start < now:
-            owed = islice(_due_by(upcoming(dag, now), min(now, end)), _MOST_OVERDUE_LISTED if len(dags) == 1 else 1)
-            overdue = [each for each in owed if start is None or each.due >= start]
-            if (backlog := owed_runs(dag, now)) > 1:
-                notes.append(f"{dag.dag_id} would first catch up on about {backlog:,} runs.")
-        if listed := own_timetable(dag, lower - timedelta(days=366), end):
-            dag = replace(dag, spec=replace(dag.spec, schedule=listed))
-        key = repr((dag.spec.schedule, dag.rules, dag.spec.catchup, dag.spec.window, dag.last_scheduled))
-        if key not in shared:
-            ahead = (each for each in _from(dag, lower, now) if each.due >= lower and each.due > now)
-            shared[key] = list(islice(_due_by(ahead, end), MOST_RUNS + 1))
-        if len(planned) + len(shared[key]) > MOST_RUNS:
+        outlook = memory.recall(dag, now, planner.outlook) if memory else planner.outlook(dag)
+        planned += [run for run in outlook.runs if run.starts_at <= end]
+        if len(planned) > MOST_RUNS:
             raise UserError(f"That is more than {MOST_RUNS:,} runs. Choose a shorter span, or fewer DAGs.")
-        planned += _described(dag, overdue + shared[key], now)
-        sizes[dag.dag_id] = len(graph_of(tx, dag).tasks) if shared[key] else 0
+        notes += outlook.notes
+        sizes[dag.dag_id] = outlook.task_count
     planned.sort(key=lambda run: (run.starts_at.timestamp(), run.dag_id))
     return Plan(planned, _busy_hours(planned, sizes, zone), notes)
+
+
+@dataclass
+class _Planner:
+    tx: Connection
+    start: datetime | None
+    lower: datetime
+    end: datetime
+    now: datetime
+    most_overdue: int
+    own_timetable: OwnTimetable
+    _shared: dict[str, list[Interval]] = field(default_factory=dict)  # many DAGs have the same few schedules
+
+    def outlook(self, dag: DagRecord) -> _Outlook:
+        start, lower, end, now = self.start, self.lower, self.end, self.now
+        if dag.status is not DagStatus.ACTIVE:
+            return _Outlook([f"{dag.dag_id} is left out: it is {dag.status}."])
+        if dag.spec.schedule == Named("continuous"):
+            return _Outlook([f"{dag.dag_id} is left out: it runs continuously."])
+        if never := why_never_due(dag, now):
+            return _Outlook([f"{dag.dag_id}: {never}"])
+        notes, overdue = [], []
+        if start is None or start < now:
+            owed = list(islice(_due_by(upcoming(dag, now), min(now, end)), self.most_overdue))
+            overdue = [each for each in owed if start is None or each.due >= start]
+            if (owed or end < now) and (backlog := owed_runs(dag, now)) > 1:
+                notes.append(f"{dag.dag_id} would first catch up on about {backlog:,} runs.")
+        if listed := self.own_timetable(dag, lower - timedelta(days=366), end):
+            dag = replace(dag, spec=replace(dag.spec, schedule=listed))
+        key = repr((dag.spec.schedule, dag.rules, dag.spec.catchup, dag.spec.window, dag.last_scheduled))
+        if key not in self._shared:
+            ahead = (each for each in _from(dag, lower, now) if each.due >= lower and each.due > now)
+            self._shared[key] = list(islice(_due_by(ahead, end), MOST_RUNS + 1))
+        task_count = len(version_tasks(self.tx, dag.dag_id, dag.version)) if self._shared[key] else 0
+        return _Outlook(notes, list(_described(dag, overdue + self._shared[key], now)), task_count)
 
 
 def owed_runs(dag: DagRecord, now: datetime) -> int:

@@ -200,7 +200,7 @@ def _touched(run: RunRecord, chosen: list[TaskRecord]) -> list[Touched]:
 def set_state(task: TaskRecord, state: TaskState | None, reason: str | None, ended_at: datetime | None) -> None:
     """Without its attempt id, whatever a running attempt writes from here on is refused."""
     task.state, task.reason, task.ended_at = state, reason, ended_at
-    task.attempt_id = task.retry_at = task.skips = task.wait = None
+    task.attempt_id = task.retry_at = task.skips = task.wait = task.blocker = None
 
 
 def _reopen(tx: Connection, run: RunRecord, now: datetime) -> None:

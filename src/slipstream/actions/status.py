@@ -13,9 +13,10 @@ from slipstream.engine import waiting
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.assets import unmet
 from slipstream.model.clock import utcnow
-from slipstream.model.records import DagRecord, RunRecord, TaskRecord
+from slipstream.model.records import BackfillOptions, DagRecord, RunRecord, TaskRecord
 from slipstream.model.rules import era_mismatch
 from slipstream.model.states import FINISHED, RUN_FINISHED, TaskState
+from slipstream.model.waits import Blocker
 from slipstream.store import assets, runs
 
 
@@ -43,9 +44,16 @@ class Status:
         return sum(interval.due <= self.now for interval in islice(upcoming(dag, self.now), most))
 
     def of_run(self, dag: DagRecord, run: RunRecord) -> str:
-        backfill = None if run.state in RUN_FINISHED else backfill_of(self._tx, run)
-        held = waiting.why_held(dag, scheduler_alive=self._alive, backfill=backfill)
+        backfill, held = self._hold_on(dag, run)
         return waiting.why_run(run, dag, self.now, held, backfill)
+
+    def waits_for_other_runs(self, dag: DagRecord, run: RunRecord) -> bool:
+        backfill, held = self._hold_on(dag, run)
+        return not held and waiting.limit_on_run(run, dag, self.now, backfill) is not None
+
+    def blocker_of(self, dag: DagRecord, run: RunRecord, task: TaskRecord) -> Blocker | None:
+        """Unless something holds its whole run."""
+        return None if self.of_run(dag, run) else waiting.limit_on_task(task)
 
     def of_tasks(self, dag: DagRecord, run: RunRecord) -> list[tuple[TaskRecord, str]]:
         """In the order in which the file defines them."""
@@ -71,3 +79,7 @@ class Status:
                 if task.state not in FINISHED:
                     return f"{run.date:%Y-%m-%d %H:%M}, {task.task_id}: {reason or task.state}"
         return ""
+
+    def _hold_on(self, dag: DagRecord, run: RunRecord) -> tuple[BackfillOptions | None, str | None]:
+        backfill = None if run.state in RUN_FINISHED else backfill_of(self._tx, run)
+        return backfill, waiting.why_held(dag, scheduler_alive=self._alive, backfill=backfill)

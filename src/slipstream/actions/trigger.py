@@ -9,13 +9,14 @@ from sqlalchemy import Connection
 
 from slipstream.actions import audit
 from slipstream.actions.lookup import find_runnable_dag
+from slipstream.actions.notes import write_note
 from slipstream.actions.rerun import Selection, write_clear
 from slipstream.actions.site import Site
 from slipstream.engine.new_runs import checked_conf, manual_run
 from slipstream.model.clock import utcnow
 from slipstream.model.errors import ConflictError, UserError
 from slipstream.model.notices import DagChanged, RunChanged
-from slipstream.model.records import DagRecord, RunRecord
+from slipstream.model.records import DagRecord, Interval, RunRecord
 from slipstream.model.requests import Triggered, TriggerRun
 from slipstream.model.sizes import check_name
 from slipstream.model.states import FAILED, RunType
@@ -29,15 +30,25 @@ def trigger(
     run_id: str | None = None,
     logical_date: datetime | None = None,
     conf: Mapping[str, Any] | None = None,
+    interval: Interval | None = None,
+    run_after: datetime | None = None,
+    note: str | None = None,
     now: datetime | None = None,
 ) -> RunRecord:
+    """`interval` takes the place of the one that the schedule gives. The run does not start before `run_after`."""
+    now = now or utcnow()
+    if interval and interval.end < interval.start:
+        raise UserError("The data interval ends before it starts.")
     if run_id is not None:
         check_name("run id", run_id)
         if run_id.startswith((f"{RunType.SCHEDULED}__", f"{RunType.BACKFILL_JOB}__")):
             raise UserError(f"The run id {run_id!r} starts like those that the scheduler makes. Choose another.")
     with site.action() as tx:
         dag = find_runnable_dag(tx, dag_id)
-        run = manual_run(dag, now or utcnow(), run_id, logical_date, checked_conf(dag.spec, conf))
+        run = manual_run(dag, run_after or now, run_id, logical_date, checked_conf(dag.spec, conf))
+        run.queued_at, run.run_after = now, run_after or run.run_after
+        if interval:
+            run.interval_start, run.interval_end = interval.start, interval.end
         if not add_run(tx, dag, run):
             if runs.by_run_id(tx, dag_id, run.run_id):
                 raise ConflictError(f"DAG {dag_id!r} already has a run {run.run_id!r}. To run it again, clear it.")
@@ -46,6 +57,8 @@ def trigger(
             )
         inbox.post(tx, RunChanged(dag_id, run.id))
         audit.record(tx, "trigger", dag_id, run.run_id)
+        if note:
+            write_note(tx, run, note)
     return run
 
 

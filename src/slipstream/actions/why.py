@@ -14,11 +14,10 @@ from slipstream.engine.new_runs import upcoming
 from slipstream.model.errors import NotFoundError
 from slipstream.model.records import UNMAPPED, AttemptRecord, DagRecord, RunRecord, TaskRecord
 from slipstream.model.states import FAILED, FINISHED, DagStatus, RunState, TaskState
+from slipstream.model.waits import Blocker
 from slipstream.store import dags, runs, tasks
 
 _MOST_NAMED = 5
-# The limit that a task is parked on is stored only as the engine's sentence.
-_LIMIT = re.compile(r"slots of (pool) .* to be free|\[core\] (parallelism)|: (max_active_t\w+) is")
 
 
 class Reason(Struct):
@@ -70,7 +69,7 @@ class _Inquiry:
 
     def of_run(self, run: RunRecord) -> Iterator[Reason]:
         reason, remedy = self._status.of_run(self._dag, run), ""
-        if run.state is RunState.QUEUED and "max_active_runs" in reason:
+        if self._status.waits_for_other_runs(self._dag, run):
             ahead = [each for each in runs.unfinished(self._tx, run.dag_id) if each.state is RunState.RUNNING]
             ahead.sort(key=lambda each: each.date)
             reason += f" Running: {_some([each.run_id for each in ahead])}." if ahead else ""
@@ -97,7 +96,7 @@ class _Inquiry:
             raise NotFoundError(f"task in run {run.run_id} named", name, (task.task_id for task, _ in every))
         task, reason = min(own, key=lambda each: (each[0].state in FINISHED, each[0].state not in FAILED))
         yield self._about_task(run, task, reason)
-        if run.state is RunState.QUEUED and "max_active_runs" in reason:
+        if task.state not in FINISHED and self._status.waits_for_other_runs(self._dag, run):
             yield from self.of_run(run)
         elif task.state in (None, TaskState.UPSTREAM_FAILED) and not self._status.held(self._dag):
             above = graph_of(self._tx, run).relatives([task_id], upstream=True) - {task_id}
@@ -129,28 +128,33 @@ class _Inquiry:
             remedy = (
                 f"To try now: {_command('tasks', 'clear', run.dag_id, '--run-id', run.run_id, '-t', pattern, *index)}"
             )
-        elif task.state not in FINISHED and (limit := _LIMIT.search(reason)):
-            holders, remedy = self._holders(run, task, next(filter(None, limit.groups())))
+        elif (blocker := self._status.blocker_of(self._dag, run, task)) and (remedy := _remedy_for(blocker)):
+            holders = self._holders(run, task, blocker)
             reason += f" Held by: {holders}." if holders else ""
-        elif reason.startswith(("depends_on_past", "wait_for_downstream")) and run.logical_date:
-            catchup = self._dag.rules.catchup(self._dag.spec)
-            if earlier := runs.previous(self._tx, run.dag_id, run.logical_date, without_manual=catchup):
-                remedy = f"See what holds that run: {_command('why', run.dag_id, earlier.run_id)}"
+        elif earlier := self._awaited_past(run, task):
+            remedy = f"See what holds that run: {_command('why', run.dag_id, earlier.run_id)}"
         return self._about(run, task, reason or f"It ended as {task.state}.", remedy)
 
-    def _holders(self, run: RunRecord, task: TaskRecord, limit: str) -> tuple[str, str]:
-        live = tasks.live_attempts(self._tx)
-        remedy = f"Wait, or raise {limit}."
-        if limit == "pool":
-            backfill = runs.backfill_options(self._tx, run.backfill_id) if run.backfill_id else None
-            pool = (backfill and backfill.pool) or graph_of(self._tx, run).tasks[task.task_id].pool
-            live = [each for each in live if each.pool == pool]
-            remedy = f"Wait, or give the pool more slots: {_command('pools', 'set', pool, 'SLOTS', 'DESCRIPTION')}"
-        elif limit != "parallelism":
-            per_run = limit.endswith("dagrun") or (limit.endswith("tasks") and self._dag.rules.task_limit_is_per_run)
-            live = [each for each in live if (each.run == run.id if per_run else each.dag_id == run.dag_id)]
-            live = [each for each in live if "_tis_" not in limit or each.task_id == task.task_id]
-        return _some([self._name(each) for each in sorted(live, key=lambda each: each.started_at)]), remedy
+    def _awaited_past(self, run: RunRecord, task: TaskRecord) -> RunRecord | None:
+        """The engine gives a task that has no state a reason only if its past holds it."""
+        if task.state or not (task.reason and run.logical_date) or self._status.of_run(self._dag, run):
+            return None
+        catchup = self._dag.rules.catchup(self._dag.spec)
+        return runs.previous(self._tx, run.dag_id, run.logical_date, without_manual=catchup)
+
+    def _holders(self, run: RunRecord, task: TaskRecord, blocker: Blocker) -> str:
+        def holds(attempt: AttemptRecord) -> bool:
+            same_dag, same_run = attempt.dag_id == run.dag_id, attempt.run == run.id
+            same_task = attempt.task_id == task.task_id
+            return {
+                "pool": attempt.pool == blocker.pool,
+                "max_active_tasks": same_run if self._dag.rules.task_limit_is_per_run else same_dag,
+                "max_active_tis_per_dag": same_dag and same_task,
+                "max_active_tis_per_dagrun": same_run and same_task,
+            }.get(blocker.kind, True)
+
+        holding = sorted(filter(holds, tasks.live_attempts(self._tx)), key=lambda each: each.started_at)
+        return _some([self._name(each) for each in holding])
 
     def _name(self, attempt: AttemptRecord) -> str:
         name = f"{attempt.dag_id}.{attempt.task_id}" if self._may_see(attempt.dag_id) else "a task of another DAG"
@@ -159,6 +163,15 @@ class _Inquiry:
     def _about(self, run: RunRecord, task: TaskRecord | None, reason: str, remedy: str = "") -> Reason:
         task_id, map_index = task.key if task else (None, UNMAPPED)
         return Reason(run.dag_id, run.run_id, task_id, map_index, (task or run).state, reason, remedy)
+
+
+def _remedy_for(blocker: Blocker) -> str:
+    """Empty if other tasks of the user's are not what is in the way."""
+    if blocker.pool is None:
+        return "" if blocker.kind == "instance" else f"Wait, or raise {blocker.kind}."
+    if blocker.size is None or blocker.needed > blocker.size:
+        return ""
+    return f"Wait, or give the pool more slots: {_command('pools', 'set', blocker.pool, 'SLOTS', 'DESCRIPTION')}"
 
 
 def _command(*words: str) -> str:

@@ -82,9 +82,7 @@ class Calendar:
             heads = [
                 lane[0]
                 for key, lane in self._lanes.items()
-                if only_backfill in (None, key)
-                and not self.holds(self._backfills.get(key))
-                and self._room(key, starting)
+                if only_backfill in (None, key) and self._is_open(key) and self._room(key, starting)
             ]
             due = [run for run in heads if run.earliest_start <= now]
             if not due:
@@ -100,9 +98,14 @@ class Calendar:
         return (
             earlier is not None
             and not self._room(earlier.backfill_id)
-            and not self.holds(self._backfills.get(earlier.backfill_id))
+            and self._is_open(earlier.backfill_id)
             and self._limit_key(earlier.backfill_id) == self._limit_key(run.record.backfill_id)
         )
+
+    def _is_open(self, backfill_id: int | None) -> bool:
+        """Whether its queued runs may start. Those of a paused backfill that have started go on."""
+        options = self._backfills.get(backfill_id)
+        return not (self.holds(options) or (options and options.paused))
 
     def _limit_key(self, backfill_id: int | None) -> int | None:
         """A backfill with a max_active_runs of its own is counted apart; every other run counts towards the DAG's."""

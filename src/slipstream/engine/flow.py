@@ -16,7 +16,7 @@ from slipstream.engine.waits import Waits
 from slipstream.model.jobs import AttemptJob, Outcome, Stop, new_job_id
 from slipstream.model.records import AttemptRecord, CallbackEvent, CallbackRecord, PoolRecord, TaskKey, TaskRecord
 from slipstream.model.states import FINISHED, LIVE, PARKED, RunState, TaskState
-from slipstream.model.waits import Wakening, topic
+from slipstream.model.waits import Blocker, Wakening, topic
 
 
 @dataclass(slots=True)
@@ -130,6 +130,7 @@ class Flow:
             outcome.peak_memory,
             outcome.rendered,
         )
+        attempt.links = outcome.links
         self.out.ended.append(attempt)
         if live.stop:
             attempt.state, attempt.reason = TaskState.FAILED, live.stop.reason
@@ -196,8 +197,8 @@ class Flow:
     def next_wakeup(self, now: datetime) -> datetime | None:
         return now if self._touched or (self._limits.can_admit and not self.draining) else self._timers.earliest()
 
-    def _explain(self, ready: _Ready, reason: str) -> None:
-        ready.run.active.explain(ready.task, reason)
+    def _explain(self, ready: _Ready, blocker: Blocker) -> None:
+        ready.run.active.explain(ready.task, blocker)
         self._touched[ready.run] = None
 
     def _holds(self, run: _Run) -> bool:

@@ -8,13 +8,13 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from slipstream.model.records import PoolRecord
+from slipstream.model.waits import Blocker, LimitKind
 
 Item = TypeVar("Item")
-Kind = Literal["pool", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun", "instance"]
-Gate = tuple[Kind, Any]
+Gate = tuple[LimitKind, Any]
 
 
 class Claim(NamedTuple):
@@ -35,9 +35,10 @@ class Ticket(Generic[Item]):
 
 
 class Limits(Generic[Item]):
-    def __init__(self, parallelism: int, explain: Callable[[Item, str], None]) -> None:
+    def __init__(self, parallelism: int, explain: Callable[[Item, Blocker], None]) -> None:
         self._parallelism = parallelism
         self._explain = explain
+        self._no_process_free = Blocker("parallelism", parallelism)
         self._pools: dict[str, int] = {}
         self._running = 0
         self._used: Counter[Gate] = Counter()
@@ -101,14 +102,14 @@ class Limits(Generic[Item]):
 
     def _make_ready(self, ticket: Ticket[Item]) -> None:
         heapq.heappush(self._ready, ticket)
-        self._explain(ticket.item, f"Waits for one of the {self._parallelism} slots of [core] parallelism.")
+        self._explain(ticket.item, self._no_process_free)
 
     def _park(self, ticket: Ticket[Item]) -> bool:
         for claim in ticket.claims:
             if not self._fits(claim):
                 ticket.parked_on = claim
                 heapq.heappush(self._parked.setdefault(claim.gate, {}).setdefault(claim.amount, []), ticket)
-                self._explain(ticket.item, self._reason(claim))
+                self._explain(ticket.item, self._blocker(claim))
                 return True
         return False
 
@@ -138,14 +139,8 @@ class Limits(Generic[Item]):
         limit = self._pools.get(name, 0) if kind == "pool" else claim.limit
         return limit is None or limit < 0 or self._used[claim.gate] + claim.amount <= limit
 
-    def _reason(self, claim: Claim) -> str:
+    def _blocker(self, claim: Claim) -> Blocker:
         kind, name = claim.gate
-        if kind == "instance":
-            return "Waits for the process of its earlier try to end."
-        if kind != "pool":
-            return f"Waits for other tasks to end: {kind} is {claim.limit}."
-        if name not in self._pools:
-            return f"Its pool {name!r} does not exist. Create it with `slipstream pools set`."
-        if claim.amount > self._pools[name]:
-            return f"Needs {claim.amount} of the slots of pool {name!r}, which has only {self._pools[name]}."
-        return f"Waits for {claim.amount} of the {self._pools[name]} slots of pool {name!r} to be free."
+        if kind == "pool":
+            return Blocker(kind, self._pools.get(name), name, claim.amount)
+        return Blocker(kind, claim.limit)

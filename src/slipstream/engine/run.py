@@ -11,6 +11,7 @@ from slipstream.engine.trigger_rules import FAIL, READY, SKIP, Tally, verdict
 from slipstream.model.dag import TaskSpec
 from slipstream.model.records import UNMAPPED, BackfillOptions, DagRecord, RunRecord, TaskKey, TaskRecord
 from slipstream.model.states import FAILED, FINISHED, LIVE, PARKED, TaskState, TriggerRule
+from slipstream.model.waits import Blocker
 
 S = TaskState
 _IDLE = frozenset({None, S.SCHEDULED, S.UP_FOR_RETRY, *PARKED})  # unfinished, and without a process
@@ -79,7 +80,7 @@ class ActiveRun:
     def move(self, task: TaskRecord, state: TaskState | None, now: datetime | None, reason: str | None = None) -> None:
         if state is not task.state and state not in _MOVES.get(task.state, ()):
             raise IllegalMoveError(f"{task} of {self.record.dag_id} {self.record.run_id} cannot become {state}")
-        task.state, task.reason = state, reason
+        task.state, task.reason, task.blocker = state, reason, None
         self.changed[task.key] = task
         if state is not S.UP_FOR_RETRY:
             task.retry_at = None
@@ -87,9 +88,9 @@ class ActiveRun:
             task.ended_at, task.wait = now, None
             self._count_finished(task, state)
 
-    def explain(self, task: TaskRecord, reason: str | None) -> None:
-        if task.reason != reason:
-            task.reason = reason
+    def explain(self, task: TaskRecord, blocker: Blocker) -> None:
+        if task.blocker != blocker:
+            task.blocker = blocker
             self.changed[task.key] = task
 
     def skip_as_chosen(self, chooser: TaskRecord, now: datetime) -> None:

@@ -9,7 +9,8 @@ from slipstream.engine.node import sources_of
 from slipstream.model.assets import Condition, in_words
 from slipstream.model.dag import Named
 from slipstream.model.records import BackfillOptions, DagRecord, RunRecord, TaskRecord
-from slipstream.model.states import FINISHED, LIVE, PARKED, RUN_FINISHED, DagStatus, RunState
+from slipstream.model.states import FINISHED, LIVE, PARKED, RUN_FINISHED, DagStatus, RunState, TaskState
+from slipstream.model.waits import Blocker
 from slipstream.timetables.timetable import effective_schedule
 
 NO_SCHEDULER = "No scheduler is running. Start one with `slipstream standalone`."
@@ -28,9 +29,9 @@ def why_held(dag: DagRecord, *, scheduler_alive: bool, backfill: BackfillOptions
 
 def why_never_due(dag: DagRecord, now: datetime) -> str | None:
     """Set for a DAG that looks scheduled, but whose first run recedes as fast as it is approached."""
-    following = next(upcoming(dag, now), None)
+    following = next(upcoming(dag, now), None) if dag.spec.start_moves else None
     start = dag.spec.window.start
-    if dag.spec.start_moves and following and start and following.due > now and following.start >= start:
+    if following and start and following.due > now and following.start >= start:
         return (
             "It will never come due: its start_date is computed from the current time, so its next run moves away "
             "each time the file is read. Give it a fixed start_date."
@@ -57,14 +58,31 @@ def why_no_new_run(dag: DagRecord, now: datetime, held: str | None, awaited: Con
     return f"The next run is due, and waits for others to end: max_active_runs is {dag.spec.max_active_runs}."
 
 
+def limit_on_run(run: RunRecord, dag: DagRecord, now: datetime, backfill: BackfillOptions | None) -> int | None:
+    """The max_active_runs that keeps a run queued, in a DAG that nothing holds. None: something else does."""
+    if run.state is not RunState.QUEUED or run.earliest_start > now or (backfill and backfill.paused):
+        return None
+    return (backfill and backfill.max_active_runs) or dag.spec.max_active_runs
+
+
+def limit_on_task(task: TaskRecord) -> Blocker | None:
+    return task.blocker if task.state is TaskState.SCHEDULED else None
+
+
+def own_reason(task: TaskRecord) -> str | None:
+    """What the task's record says, whatever holds its run."""
+    return _why_blocked(blocker) if (blocker := limit_on_task(task)) else task.reason
+
+
 def why_run(run: RunRecord, dag: DagRecord, now: datetime, held: str | None, backfill: BackfillOptions | None) -> str:
     if run.state in RUN_FINISHED:
         return run.reason or ""
     if held or run.state is RunState.RUNNING:
         return held or ""
-    if run.earliest_start > now:
+    if backfill and backfill.paused:
+        return "Its backfill is paused."
+    if (limit := limit_on_run(run, dag, now, backfill)) is None:
         return f"It is not due until {run.earliest_start.isoformat()}."
-    limit = (backfill and backfill.max_active_runs) or dag.spec.max_active_runs
     return f"Waits for other runs to end: max_active_runs is {limit}."
 
 
@@ -79,7 +97,7 @@ def why_task(task: TaskRecord, unfinished: Container[str], graph: Graph, run_rea
             f" At the latest it goes on at {task.wait.until.isoformat(timespec='seconds')}." if task.wait.until else ""
         )
         return f"{task.reason}{until}"
-    if reason := run_reason or task.reason:
+    if reason := run_reason or own_reason(task):
         return reason
     parents = graph.upstream.get(task.task_id, [])
     spec = graph.tasks.get(task.task_id)
@@ -89,3 +107,18 @@ def why_task(task: TaskRecord, unfinished: Container[str], graph: Graph, run_rea
         return "It is about to start."
     more = f" and {len(pending) - 3} more" if len(pending) > 3 else ""
     return f"Waits for {', '.join(pending[:3])}{more}."
+
+
+def _why_blocked(blocker: Blocker) -> str:
+    size, pool, needed = blocker.size, blocker.pool, blocker.needed
+    if blocker.kind == "parallelism":
+        return f"Waits for one of the {size} slots of [core] parallelism."
+    if blocker.kind == "instance":
+        return "Waits for the process of its earlier try to end."
+    if blocker.kind != "pool":
+        return f"Waits for other tasks to end: {blocker.kind} is {size}."
+    if size is None:
+        return f"Its pool {pool!r} does not exist. Create it with `slipstream pools set`."
+    if needed > size:
+        return f"Needs {needed} of the slots of pool {pool!r}, which has only {size}."
+    return f"Waits for {needed} of the {size} slots of pool {pool!r} to be free."

@@ -133,6 +133,7 @@ class TaskSpec(Struct, frozen=True, omit_defaults=True):
     fails_run: bool = False  # for a teardown: whether its failure counts
     setups: tuple[str, ...] = ()  # those in whose scope it is
     outlets: tuple[AssetRef, ...] = ()
+    links: tuple[str, ...] = ()  # the names of its operator's extra links
     later_tries: tuple[Placement, ...] = ()  # from the second on, if they differ; the last holds for all after it
 
     def on_try(self, number: int) -> "TaskSpec":
@@ -190,6 +191,7 @@ class DagSpec(Struct, frozen=True, omit_defaults=True):
     doc_md: str | None = None
     tags: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
+    owner_links: dict[str, str] = {}
     task_docs: dict[str, str] = {}  # Markdown
     access_control: dict[str, tuple[str, ...]] | None = None  # by role: can_read, can_edit and so on
     warnings: tuple[str, ...] = ()

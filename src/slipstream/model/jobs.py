@@ -85,6 +85,7 @@ class Outcome(Struct, tag=True, omit_defaults=True):
     label: str | None = None
     wait: Wait | None = None
     assets: tuple[AssetUpdate, ...] = ()
+    links: dict[str, str] | None = None
 
 
 class Fired(Struct, tag=True):

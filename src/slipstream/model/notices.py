@@ -19,6 +19,11 @@ class RunChanged(Struct, tag=True, frozen=True):
     run: int
 
 
+class BackfillChanged(Struct, tag=True, frozen=True):
+    dag_id: str
+    backfill: int
+
+
 class AssetsUpdated(Struct, tag=True, frozen=True):
     """An asset that this DAG is scheduled on has a new event."""
 
@@ -48,5 +53,14 @@ class Claimed(Struct, tag=True, frozen=True):
 
 
 Notice = (
-    DagChanged | DagDeleted | RunChanged | AssetsUpdated | PoolsChanged | SecretsChanged | Inventory | Claimed | Outcome
+    DagChanged
+    | DagDeleted
+    | RunChanged
+    | BackfillChanged
+    | AssetsUpdated
+    | PoolsChanged
+    | SecretsChanged
+    | Inventory
+    | Claimed
+    | Outcome
 )

@@ -9,7 +9,7 @@ from slipstream.model.dag import DagSpec, Era
 from slipstream.model.dag import Interval as Interval
 from slipstream.model.rules import Rules
 from slipstream.model.states import DagStatus, RunState, RunType, TaskState
-from slipstream.model.waits import Wait
+from slipstream.model.waits import Blocker, Wait
 
 RETURN_KEY = "return_value"
 UNMAPPED = -1
@@ -45,6 +45,9 @@ class BackfillOptions(Struct, frozen=True, omit_defaults=True):
     no_retries: bool = False
     mark_success: bool = False
     ignore_past_until: datetime | None = None
+    paused: bool = False  # no more of its runs start
+    reprocess: str = "none"  # this and the conf (JSON) are only a record of what was asked for
+    conf: str | None = None
 
 
 class RunRecord(Struct):
@@ -94,6 +97,7 @@ class TaskRecord(Struct):
     length: int | None = None  # of its result: None if it has none, -1 if that is no list or dict
     leg: int = 0
     wait: Wait | None = None
+    blocker: Blocker | None = None  # counts only while it is scheduled
 
     @property
     def key(self) -> TaskKey:
@@ -134,6 +138,7 @@ class AttemptRecord(Struct):
     map_index: int = UNMAPPED
     rendered: dict[str, str] | None = None  # its template fields as text, with secrets hidden
     leg: int = 0
+    links: dict[str, str] | None = None  # its operator's extra links: URLs by name
 
     @property
     def job_id(self) -> str:

@@ -1,12 +1,26 @@
-"""What a task waits for after it has given up its process: a time, a trigger, another DAG or a person."""
+"""What a task waits for: a limit, or after giving up its process a time, a trigger, another DAG or a person."""
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct
 
 from slipstream.model.dag import ParamSpec, TriggerSpec
 from slipstream.model.states import TaskState
+
+LimitKind = Literal[
+    "parallelism", "pool", "max_active_tasks", "max_active_tis_per_dag", "max_active_tis_per_dagrun", "instance"
+]
+
+
+class Blocker(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """The one limit that keeps a ready task from starting."""
+
+    kind: LimitKind
+    size: int | None  # None: a pool that does not exist
+    pool: str | None = None
+    needed: int = 1
 
 
 class Approval(Struct, frozen=True, omit_defaults=True):

@@ -15,6 +15,7 @@ from slipstream.model.requests import WhyStopped
 from slipstream.model.sizes import check_name
 from slipstream.model.states import TaskState
 from slipstream.runtime.callbacks import LONGEST_REASON, call_each, log
+from slipstream.runtime.links import urls_of
 from slipstream.runtime.loading import format_error, shorten, summary
 from slipstream.runtime.waiting import record_wait, resume
 from slipstream.sdk import listeners, mail, port, xcom_codec
@@ -90,6 +91,8 @@ def run_attempt(ti: TaskInstance, attempt_id: str, progress: Progress) -> Outcom
     if template := ti.task.map_index_template:
         with suppress(Exception):  # it may name what the task sets only if it gets that far
             outcome.label = shorten(str(ti.task.render_template(template, context)), _LONGEST_LABEL)
+    if not isinstance(error, AirflowTaskTimeout | AirflowTaskTerminated):  # those must not keep on_kill waiting
+        outcome.links = urls_of(ti)
     outcome.ended_at = ti.record.ended_at = utcnow()
     outcome.skips = None if ti.skips is None else frozenset(ti.skips)
     _follow_up(ti, context, outcome, error, progress)

@@ -12,9 +12,11 @@ import msgspec
 from slipstream.model.clock import utcnow
 from slipstream.model.dag import DagSpec, Length, Named, ParsedDag, TaskSpec, Window
 from slipstream.model.errors import UserError, did_you_mean
+from slipstream.model.links import is_showable
 from slipstream.model.sizes import MAX_COUNT, check_name
 from slipstream.model.states import WeightRule
 from slipstream.runtime.describe_schedule import LONGEST_SECONDS, Span, deadlines_of, schedule_of, watchers_of
+from slipstream.runtime.links import links_of
 from slipstream.runtime.loading import LoadedFile
 from slipstream.sdk import listeners, policies, port, scope, timezone
 from slipstream.sdk.assets import singles
@@ -106,6 +108,7 @@ def describe(
         doc_md=dag.doc_md and str(dag.doc_md),
         tags=tuple(sorted({str(tag) for tag in as_list(dag.tags)})),
         owners=tuple(sorted({task.owner for task in tasks})),
+        owner_links={str(owner): url for owner, url in dag.owner_links.items() if is_showable(url)},
         task_docs={task.task_id: str(doc) for task in dag.tasks if (doc := task.doc_md or task.doc)},
         access_control=_access_control(dag),
         warnings=_warnings(dag, proof),
@@ -169,6 +172,7 @@ def _task_spec(task: BaseOperator, priorities: dict[str, int], setups: dict[str,
         fails_run=task.on_failure_fail_dagrun,
         setups=tuple(setups.get(task.task_id, ())),
         outlets=tuple(each.ref_ for each in singles(task.outlets)),
+        links=tuple(links_of(task)),
     )
 
 

@@ -127,6 +127,10 @@ class Coordinator:
                     changed_dags[dag_id] = None
                 case notices.RunChanged(dag_id, run_id):
                     changed_runs[run_id] = dag_id
+                case notices.BackfillChanged(dag_id, backfill_id) if backfill_id in self.engine.backfills:
+                    if options := runs.find_backfill_options(tx, backfill_id):  # unless its DAG has been deleted since
+                        self.engine.backfills[backfill_id] = options
+                        self.engine.review(dag_id)
                 case notices.AssetsUpdated(dag_id):
                     self.engine.review(dag_id)
                 case notices.Claimed(job_id, name) if job_id in self.attempts:

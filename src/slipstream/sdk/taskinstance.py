@@ -36,6 +36,12 @@ class TaskInstanceKey(NamedTuple):
         return self.dag_id, self.task_id, self.run_id, self.map_index
 
 
+def page_url(dag_id: str, run_id: str | None = None) -> str:
+    """Of a DAG or a run, in the web UI."""
+    page = f"{port.settings().text('webserver', 'base_url').rstrip('/')}/dags/{quote(dag_id)}"
+    return page if run_id is None else f"{page}/runs/{quote(run_id, safe='')}"
+
+
 class TaskInstance(TaskInstanceQueries):
     test_mode = _made_by_user = False
     start_date: DateTime | None = date_of("started_at")
@@ -109,8 +115,7 @@ class TaskInstance(TaskInstanceQueries):
 
     @property
     def log_url(self) -> str:
-        base = port.settings().text("webserver", "base_url").rstrip("/")
-        page = f"{base}/dags/{quote(self.dag_id)}/runs/{quote(self.run_id, safe='')}/tasks/{quote(self.task_id)}"
+        page = f"{page_url(self.dag_id, self.run_id)}/tasks/{quote(self.task_id)}"
         return page if self.map_index < 0 else f"{page}?map_index={self.map_index}"
 
     mark_success_url = log_url  # that page has the button

@@ -1,22 +1,20 @@
-"""Searching runs, task instances, XComs and backfills."""
+"""Searching runs, XComs and backfills."""
 
-import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, or_, select
+from sqlalchemy import ColumnElement, Connection, case, delete, func, insert, select
 
 from slipstream.model.records import BackfillOptions, RunRecord, TaskRecord
-from slipstream.model.states import RUN_FINISHED, RunState, RunType, TaskState
+from slipstream.model.states import RUN_FINISHED, RunState, RunType
+from slipstream.store.backends.seconds import SecondsBetween
+from slipstream.store.filters import ANYTHING, Bounds, Condition, Pattern, within
 from slipstream.store.paging import Paging, count
 from slipstream.store.rows import Rows
 from slipstream.store.schema import backfill, run, task, xcom
-from slipstream.store.web_schema import not_a_success
-
-Bounds = Mapping[str, datetime]  # by the name of a date and a comparison, as in start_date_gte
 
 
 @dataclass(frozen=True)
@@ -27,17 +25,21 @@ class RunFilter:
     run_ids: Collection[str] = ()
     states: Collection[RunState] = ()
     run_types: Collection[RunType] = ()
-    run_id_like: str | None = None
+    run_id_like: Pattern = ANYTHING
+    conf_contains: str | None = None
     backfill_id: int | None = None
     bounds: Bounds = field(default_factory=dict)
 
-
-@dataclass(frozen=True)
-class TaskFilter:
-    task_ids: Collection[str] = ()
-    states: Collection[TaskState | None] = ()
-    map_indexes: Collection[int] = ()
-    bounds: Bounds = field(default_factory=dict)
+    def conditions(self) -> list[Condition]:
+        among = ((run.c.run_id, self.run_ids), (run.c.state, self.states), (run.c.run_type, self.run_types))
+        found = [*(column.in_(values) for column, values in among if values), *within(self.bounds, OF_RUN)]
+        if self.dag_ids is not None:
+            found.append(run.c.dag_id.in_(self.dag_ids))
+        if self.conf_contains:
+            found.append(run.c.conf.contains(self.conf_contains, autoescape=True))
+        if self.backfill_id is not None:
+            found.append(run.c.backfill_id == self.backfill_id)
+        return found + self.run_id_like.on(run.c.run_id)
 
 
 class XComEntry(NamedTuple):
@@ -57,8 +59,7 @@ class BackfillRecord(Struct):
 
 
 _runs, _tasks, _backfills = Rows(run, RunRecord), Rows(task, TaskRecord), Rows(backfill, BackfillRecord)
-_COMPARISONS = {"gte": operator.ge, "gt": operator.gt, "lte": operator.le, "lt": operator.lt}
-_OF_RUN: dict[str, ColumnElement[Any]] = {
+OF_RUN: dict[str, ColumnElement[Any]] = {
     "id": run.c.id,
     "dag_id": run.c.dag_id,
     "run_id": run.c.run_id,
@@ -71,41 +72,30 @@ _OF_RUN: dict[str, ColumnElement[Any]] = {
     "start_date": run.c.started_at,
     "end_date": run.c.ended_at,
     "updated_at": func.coalesce(run.c.ended_at, run.c.started_at, run.c.queued_at),
-}
-_OF_TASK: dict[str, ColumnElement[Any]] = {
-    **{name: _OF_RUN[name] for name in ("dag_id", "logical_date", "execution_date", "run_after")},
-    **{name: task.c[name] for name in ("task_id", "map_index", "state", "try_number")},
-    "id": task.c.run,
-    "start_date": task.c.started_at,
-    "end_date": task.c.ended_at,
+    "duration": SecondsBetween(run.c.started_at, run.c.ended_at),
 }
 
 
 def search_runs(tx: Connection, wanted: RunFilter, paging: Paging) -> tuple[list[RunRecord], int]:
     """A page of them, and how many there are in all."""
-    query = _runs.select.where(*_run_conditions(wanted))
-    return _runs.all(tx, paging.of_query(query, _OF_RUN, run.c.id)), count(tx, query)
+    query = _runs.select.where(*wanted.conditions())
+    # Sorting whole rows takes several times as long as sorting their ids.
+    ordered = paging.of_query(query.with_only_columns(run.c.id), OF_RUN, run.c.id)
+    if any(name.startswith("duration") for name in wanted.bounds):  # too slow to work out twice
+        every = tx.scalars(ordered.limit(None).offset(None)).all()
+        ids, total = paging.of_list(every), len(every)
+    else:
+        ids, total = tx.scalars(ordered).all(), count(tx, query)
+    found = runs_numbered(tx, ids)
+    return [found[each] for each in ids], total
 
 
-def search_tasks(
-    tx: Connection, runs: RunFilter, wanted: TaskFilter, paging: Paging
-) -> tuple[list[tuple[RunRecord, TaskRecord]], int]:
-    query = _tasks.select.where(*_within(wanted.bounds, _OF_TASK))
-    if conditions := _run_conditions(runs):
-        query = query.where(task.c.run.in_(select(run.c.id).where(*conditions)))
-    if wanted.task_ids:
-        query = query.where(task.c.task_id.in_(wanted.task_ids))
-    if wanted.map_indexes:
-        query = query.where(task.c.map_index.in_(wanted.map_indexes))
-    if wanted.states:
-        named = task.c.state.in_([state for state in wanted.states if state])
-        query = query.where(or_(named, task.c.state.is_(None)) if None in wanted.states else named)
-        if not {None, TaskState.SUCCESS} & set(wanted.states):
-            query = query.where(not_a_success)
-    needs_run = any(column in run.c.values() for column, _ in paging.sort_keys(_OF_TASK))
-    found = _tasks.all(tx, paging.of_query(query.join(run) if needs_run else query, _OF_TASK, *task.primary_key))
-    owners = {each.id: each for each in _runs.all(tx, _runs.select.where(run.c.id.in_({each.run for each in found})))}
-    return [(owners[each.run], each) for each in found], count(tx, query)
+def runs_numbered(tx: Connection, ids: Collection[int]) -> dict[int, RunRecord]:
+    return {each.id: each for each in _runs.all(tx, _runs.select.where(run.c.id.in_(ids)))}
+
+
+def dags_with_runs(tx: Connection, wanted: RunFilter) -> set[str]:
+    return set(tx.scalars(select(run.c.dag_id).where(*wanted.conditions()).distinct()))
 
 
 def instances_of(tx: Connection, run_numbers: Collection[int], task_id: str) -> list[TaskRecord]:
@@ -153,23 +143,6 @@ def backfill_end(tx: Connection, record: BackfillRecord) -> datetime | None:
     query = select(func.max(run.c.ended_at), func.count(case((run.c.state.not_in(RUN_FINISHED), 1))))
     ended_at, unfinished = tx.execute(query.where(run.c.backfill_id == record.id)).one()
     return None if unfinished else ended_at or record.created_at
-
-
-def _run_conditions(wanted: RunFilter) -> list[ColumnElement[bool]]:
-    among = ((run.c.run_id, wanted.run_ids), (run.c.state, wanted.states), (run.c.run_type, wanted.run_types))
-    conditions = [*(column.in_(values) for column, values in among if values), *_within(wanted.bounds, _OF_RUN)]
-    if wanted.dag_ids is not None:
-        conditions.append(run.c.dag_id.in_(wanted.dag_ids))
-    if wanted.run_id_like:
-        conditions.append(run.c.run_id.icontains(wanted.run_id_like))
-    if wanted.backfill_id is not None:
-        conditions.append(run.c.backfill_id == wanted.backfill_id)
-    return conditions
-
-
-def _within(bounds: Bounds, columns: Mapping[str, ColumnElement[Any]]) -> list[ColumnElement[bool]]:
-    parts = ((name.rpartition("_"), moment) for name, moment in bounds.items())
-    return [_COMPARISONS[comparison](columns[name], moment) for (name, _, comparison), moment in parts]
 
 
 def _is_xcom(owner: TaskRecord, key: str) -> tuple[ColumnElement[bool], ...]:

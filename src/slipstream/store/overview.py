@@ -12,7 +12,7 @@ from slipstream.model.records import DagRecord
 from slipstream.model.states import DagStatus, RunState, TaskState
 from slipstream.store.dags import FileRecord
 from slipstream.store.rows import Rows
-from slipstream.store.schema import attempt, dag, dag_file, run, task
+from slipstream.store.schema import Json, attempt, dag, dag_file, run, task
 from slipstream.store.web_schema import not_a_success
 
 
@@ -22,6 +22,7 @@ class Labels(Struct):
     display_name: str | None = None
     tags: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     access_control: dict[str, tuple[str, ...]] | None = None
 
 
@@ -31,6 +32,10 @@ class DagEntry(NamedTuple):
     status: DagStatus
     last_state: str | None
     labels: Labels
+
+    @property
+    def name(self) -> str:
+        return self.labels.display_name or self.dag_id
 
 
 class RunMark(NamedTuple):
@@ -49,6 +54,9 @@ _last_state = select(type_coerce(run.c.state, Text)).where(run.c.dag_id == dag.c
 _entries = select(
     dag.c.dag_id, dag.c.paused, dag.c.status, _last_state.limit(1).scalar_subquery(), type_coerce(dag.c.spec, Text)
 ).order_by(dag.c.dag_id)
+_undecoded = select(*(type_coerce(each, Text) if isinstance(each.type, Json) else each for each in dag.c)).order_by(
+    dag.c.dag_id
+)
 _marks = (
     select(*(run.c[name] for name in RunMark._fields))
     .where(run.c.dag_id == bindparam("dag_id"))
@@ -66,6 +74,21 @@ _by_state = (
     .where(task.c.run == bindparam("run"))
     .group_by(task.c.state)
 )
+
+
+class KnownDags:
+    """Every DAG in full. Only those that have changed since the last look are decoded."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[int, DagRecord]] = {}
+
+    def every(self, tx: Connection) -> list[DagRecord]:
+        known, digests = self._known, {row[0]: hash(tuple(row)) for row in tx.execute(_undecoded).all()}
+        changed = [dag_id for dag_id, digest in digests.items() if known.get(dag_id, (None,))[0] != digest]
+        fresh = dags_named(tx, changed) if changed else {}
+        known = {dag_id: (digest, fresh.get(dag_id) or known[dag_id][1]) for dag_id, digest in digests.items()}
+        self._known = known
+        return [record for _, record in known.values()]
 
 
 def dag_entries(tx: Connection) -> list[DagEntry]:
@@ -120,8 +143,15 @@ def daily_states(tx: Connection, dag_id: str, start: datetime, end: datetime) ->
 
 
 def run_counts(tx: Connection, dag_id: str) -> dict[RunState, int]:
-    query = select(run.c.state, func.count()).where(run.c.state.in_(RunState), run.c.dag_id == dag_id)
-    return dict(tx.execute(query.group_by(run.c.state)).all())
+    return run_counts_by_dag(tx, [dag_id])[dag_id]
+
+
+def run_counts_by_dag(tx: Connection, dag_ids: Collection[str]) -> dict[str, dict[RunState, int]]:
+    key, found = (run.c.state, run.c.dag_id), {dag_id: dict[RunState, int]() for dag_id in dag_ids}
+    query = select(*key, func.count()).where(run.c.state.in_(RunState), run.c.dag_id.in_(dag_ids))
+    for state, dag_id, count in tx.execute(query.group_by(*key)).all():
+        found[dag_id][state] = count
+    return found
 
 
 def running_slots(tx: Connection) -> dict[str, int]:

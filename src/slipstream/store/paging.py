@@ -31,7 +31,8 @@ class Paging:
     ) -> Select[*tuple[Any, ...]]:
         """`unique` settles ties, so that no row is on two pages."""
         keys = self.sort_keys(known)
-        keys += [(column, bool(keys) and keys[-1][1]) for column in unique]
+        backwards = bool(keys) and keys[-1][1]
+        keys += [(column, backwards) for column in unique if not any(column is key for key, _ in keys)]
         ordered = query.order_by(*(column.desc() if descends else column for column, descends in keys))
         return ordered.limit(self.limit).offset(self.offset)
 

@@ -112,8 +112,18 @@ def add_backfill(
 
 
 def backfill_options(tx: Connection, backfill_id: int) -> BackfillOptions:
-    options: BackfillOptions = tx.execute(select(backfill.c.options).where(backfill.c.id == backfill_id)).scalar_one()
+    options = find_backfill_options(tx, backfill_id)
+    assert options, "a backfill is kept for as long as a run names it"
     return options
+
+
+def find_backfill_options(tx: Connection, backfill_id: int) -> BackfillOptions | None:
+    options: BackfillOptions | None = tx.scalar(select(backfill.c.options).where(backfill.c.id == backfill_id))
+    return options
+
+
+def save_backfill_options(tx: Connection, backfill_id: int, options: BackfillOptions) -> None:
+    tx.execute(update(backfill).where(backfill.c.id == backfill_id).values(options=options))
 
 
 def backfill_states(tx: Connection, backfill_id: int) -> dict[RunState, int]:

@@ -29,7 +29,7 @@ from slipstream.model.records import BackfillOptions, Interval
 from slipstream.model.rules import Rules
 from slipstream.model.sizes import MAX_ID_LENGTH, MAX_URI_LENGTH
 from slipstream.model.states import DagStatus, RunState, RunType, TaskState
-from slipstream.model.waits import Wait
+from slipstream.model.waits import Blocker, Wait
 from slipstream.store.backends.indexes import long_text_index, partial_index
 
 VERSION_TABLE = "slipstream_version"
@@ -204,6 +204,7 @@ task = Table(
     Column("length", Whole),
     _required("leg", Whole),
     Column("wait", Json(Wait)),
+    Column("blocker", Json(Blocker)),
     sqlite_with_rowid=False,
 )
 
@@ -226,6 +227,7 @@ attempt = Table(
     _required("map_index", Whole),
     Column("rendered", Json(dict[str, str])),
     _required("leg", Whole),
+    Column("links", Json(dict[str, str])),
     UniqueConstraint("run", "task_id", "map_index", "try_number", name="slipstream_attempt_one_per_try"),
     sqlite_with_rowid=False,
 )

@@ -141,6 +141,8 @@ class AttemptWatch(Watch):
         self.cancel_deadline()
         outcome.reason = outcome.reason and self.output.masker.hide_text(outcome.reason)
         outcome.rendered = self._hidden_rendered()
+        if outcome.links:
+            outcome.links = {name: self.output.masker.hide_text(url) for name, url in outcome.links.items()}
         if wait := outcome.wait:
             wait.what = self.output.masker.hide_text(wait.what)
             wait.trigger = wait.trigger and replace(wait.trigger, kwargs=self._site.cipher.seal(wait.trigger.kwargs))

@@ -43,6 +43,15 @@ clearing = models.ClearTaskInstances(dry_run=False, only_failed=False, dag_run_i
 assert [each.task_id for each in dags.post_clear_task_instances("etl", clearing).task_instances] == ["extract"]
 assert ended() == "success"
 assert instances.get_task_instance(*RUN, "extract").try_number == 2
+assert runs.set_dag_run_note(*RUN, models.SetDagRunNote(note="of the run")).note == "of the run"
+assert instances.set_task_instance_note(*RUN, "load", models.SetTaskInstanceNote(note="备注")).note == "备注"
+assert [each.note for each in instances.get_task_instances(*RUN, pool=["default_pool"]).task_instances] == [
+    None,
+    "备注",
+]
+assert instances.get_task_instances(*RUN, duration_gte=3600.0).total_entries == 0
+assert instances.get_extra_links(*RUN, "extract")["Report"] == "https://reports.example/extract"
+assert apis.DagStatsApi(client).get_dag_stats("failing").dags[0].stats[-1].count == 3
 assert runs.update_dag_run_state(*RUN, models.UpdateDagRunState(state="failed")).state.value == "failed"
 runs.delete_dag_run(*RUN)
 try:
@@ -78,3 +87,8 @@ dataset = datasets.get_dataset("s3://lake/orders")
 assert [each.uri for each in datasets.get_datasets(uri_pattern="lake").datasets] == [dataset.uri]
 datasets.create_dataset_event(models.CreateDatasetEvent(dataset_uri=dataset.uri, extra={"by": 2}))
 assert datasets.get_dataset_events(dataset_id=dataset.id, order_by="-timestamp").dataset_events[0].extra == {"by": 2}
+datasets.create_dataset_event(models.CreateDatasetEvent(dataset_uri="s3://a/left"))
+assert datasets.get_dag_dataset_queued_event("both", "s3://a/left").uri == "s3://a/left"
+assert [each.dag_id for each in datasets.get_dataset_queued_events("s3://a/left").datasets] == ["both"]
+datasets.delete_dag_dataset_queued_events("both")
+assert datasets.get_dag_dataset_queued_events("both").total_entries == 0

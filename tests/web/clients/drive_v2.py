@@ -56,7 +56,21 @@ marked = instances.patch_task_instance(*RUN, "load", airflow.PatchTaskInstanceBo
 assert [each.state for each in marked.task_instances] == ["failed"]
 assert ended() == "failed"
 assert runs.patch_dag_run(*RUN, airflow.DAGRunPatchBody(state="success")).state == "success"
-runs.delete_dag_run(*RUN)
+assert runs.patch_dag_run(*RUN, airflow.DAGRunPatchBody(note="of the run")).note == "of the run"
+assert (
+    instances.patch_task_instance(*RUN, "load", airflow.PatchTaskInstanceBody(note="n")).task_instances[0].note == "n"
+)
+assert airflow.ExtraLinksApi(client).get_extra_links(*RUN, "extract").extra_links == {
+    "Report": "https://reports.example/extract"
+}
+assert dags.get_dag_tags().tags == ["nightly"]
+marking = {"actions": [{"action": "update", "entities": [{"task_id": "load", "new_state": "skipped"}]}]}
+changed = instances.bulk_task_instances(*RUN, airflow.BulkBodyBulkTaskInstanceBody.from_dict(marking))
+assert changed.update.success == ["etl.from client 3.load[-1]"]
+assert ended() == "success"
+assert instances.get_task_instances(*RUN, state=["skipped"], operator=["EmptyOperator"]).total_entries == 1
+removal = {"actions": [{"action": "delete", "entities": [RUN[1]]}]}
+assert runs.bulk_dag_runs("etl", airflow.BulkBodyBulkDAGRunBody.from_dict(removal)).delete.success == [".".join(RUN)]
 
 backfills = airflow.BackfillApi(client)
 days = {"from_date": datetime(2024, 4, 1, tzinfo=UTC), "to_date": datetime(2024, 4, 4, tzinfo=UTC)}
@@ -64,6 +78,8 @@ assert backfills.create_backfill_dry_run(airflow.BackfillPostBody(dag_id="daily"
 backfill = backfills.create_backfill(airflow.BackfillPostBody(dag_id="daily", **days))
 assert [each.id for each in backfills.list_backfills("daily").backfills] == [backfill.id]
 assert backfills.get_backfill(backfill.id).completed_at is None  # the DAG is paused
+assert backfills.pause_backfill(backfill.id).is_paused
+assert not backfills.unpause_backfill(backfill.id).is_paused
 assert backfills.cancel_backfill(backfill.id).completed_at
 
 variables = airflow.VariableApi(client)
@@ -82,6 +98,9 @@ pools = airflow.PoolApi(client)
 pools.post_pool(airflow.PoolBody(name="three", slots=2))
 assert pools.patch_pool("three", airflow.PoolPatchBody(slots=3), update_mask=["slots"]).open_slots == 3
 assert pools.get_pools().total_entries == 2
+overwrite = {"action": "create", "action_on_existence": "overwrite", "entities": [{"name": "three", "slots": 4}]}
+assert pools.bulk_pools(airflow.BulkBodyPoolBody.from_dict({"actions": [overwrite]})).create.success == ["three"]
+assert pools.get_pool("three").slots == 4
 pools.delete_pool("three")
 
 (error,) = airflow.ImportErrorApi(client).get_import_errors().import_errors
@@ -94,6 +113,13 @@ event = assets.create_asset_event(airflow.CreateAssetEventsBody(asset_id=asset.i
 while not (started := assets.get_asset_events(asset_id=asset.id).asset_events[-1].created_dagruns):
     time.sleep(0.05)
 assert event.id in [each.id for each in runs.get_upstream_asset_events("consumer", started[0].run_id).asset_events]
+(alias,) = assets.get_asset_aliases(name_pattern="join").asset_aliases
+assert assets.get_asset_alias(alias.id)["name"] == "joined"
+(left,) = assets.get_assets(uri_prefix_pattern="s3://a/l").assets
+assets.create_asset_event(airflow.CreateAssetEventsBody(asset_id=left.id))
+assert [each.dag_id for each in assets.get_asset_queued_events(left.id).queued_events] == ["both"]
+assets.delete_dag_asset_queued_event("both", left.id)
+assert assets.get_dag_asset_queued_events("both").total_entries == 0
 
 RUN = ("release", "r")
 runs.trigger_dag_run("release", airflow.TriggerDAGRunPostBody(dag_run_id="r", logical_date=None))
@@ -103,3 +129,7 @@ assert instances.get_hitl_detail(*RUN, "ask", -1).options == ["Approve", "Reject
 answer = airflow.UpdateHITLDetailPayload(chosen_options=["Approve"])
 assert instances.update_hitl_detail(*RUN, "ask", -1, answer).responded_by.name == "root"
 assert ended() == "success"
+(answered,) = instances.get_hitl_details("~", "~", responded_by_user_name=["root"]).hitl_details
+assert answered.response_received and answered.chosen_options == ["Approve"]
+assert instances.get_hitl_detail(*RUN, "ask", -1).responded_by_user.name == "root"
+assert instances.get_hitl_details("~", "~", response_received=False).total_entries == 0

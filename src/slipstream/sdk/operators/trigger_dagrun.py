@@ -14,6 +14,8 @@ from slipstream.sdk.baseoperator import BaseOperator, BaseOperatorLink
 from slipstream.sdk.dag import DAG
 from slipstream.sdk.exceptions import AirflowException, AirflowSkipException, DagRunAlreadyExists
 from slipstream.sdk.sensors.external_task import await_move
+from slipstream.sdk.taskinstance import page_url
+from slipstream.sdk.xcom import BaseXCom
 
 XCOM_RUN_ID = "trigger_run_id"
 XCOM_EXECUTION_DATE_ISO = "trigger_execution_date_iso"
@@ -28,6 +30,9 @@ class DagRunOrder:
 
 class TriggerDagRunLink(BaseOperatorLink):
     name = "Triggered DAG"
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return page_url(operator.trigger_dag_id, BaseXCom.get_value(ti_key=ti_key, key=XCOM_RUN_ID))
 
 
 class _AwaitsRun(BaseOperator):
@@ -60,6 +65,7 @@ class TriggerDagRunOperator(_AwaitsRun):
     )
     template_fields_renderers = {"conf": "py"}
     ui_color = "#ffefeb"
+    operator_extra_links = (TriggerDagRunLink(),)
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from slipstream.sdk.baseoperator import BaseOperator, BaseOperatorLink, as_list
 from slipstream.sdk.callables import make_kwargs_callable
 from slipstream.sdk.exceptions import AirflowException, AirflowSensorTimeout, AirflowSkipException
 from slipstream.sdk.sensors.base import BaseSensorOperator
+from slipstream.sdk.taskinstance import page_url
 
 
 class ExternalDagNotFoundError(AirflowException): ...
@@ -40,6 +41,9 @@ class DuplicateStateError(AirflowException): ...
 class ExternalDagLink(BaseOperatorLink):
     name = "External DAG"
 
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        return page_url(operator.external_dag_id)
+
 
 def await_move(topics: tuple[str, ...], seconds: float) -> None:
     """In short spells, since the task cannot be interrupted during one."""
@@ -56,6 +60,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         "external_task_group_id",
     )
     ui_color = "#4db7db"
+    operator_extra_links = (ExternalDagLink(),)
 
     def __init__(
         self,
@@ -181,6 +186,7 @@ class ExternalTaskMarker(BaseOperator):
     """Clearing it with its downstream also clears a task of another DAG, as its last try named that task."""
 
     template_fields: Sequence[str] = ("external_dag_id", "external_task_id", "logical_date")
+    operator_extra_links = (ExternalDagLink(),)
 
     def __init__(
         self,

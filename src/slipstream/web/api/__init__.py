@@ -2,14 +2,18 @@
 
 from slipstream.web.api import (  # noqa: F401
     approvals,
+    asset_queues,  # before assets, where version 1 takes any path below /datasets for a URI
     assets,
     backfills,
+    bulk,
     config,
+    dag_summaries,
     dags,
     openapi,
     runs,
     service,
     switching,
+    task_changes,
     task_data,
     tasks,
 )

@@ -1,6 +1,5 @@
 """Assets, which version 1 calls datasets, and their events."""
 
-import hashlib
 import json
 from datetime import UTC, datetime
 from operator import attrgetter
@@ -13,10 +12,11 @@ from slipstream.actions.access import Right
 from slipstream.model.assets import AssetEvent
 from slipstream.model.errors import NotFoundError
 from slipstream.store import asset_history, assets
-from slipstream.web.api.base import Index, Paged, endpoint, like
+from slipstream.web.api.asset_ids import asset_by_id, every_asset, id_in_path, id_of
+from slipstream.web.api.base import Date, Index, Like, Paged, bounds_of, endpoint, pattern_of
 from slipstream.web.api.runs import RUN
 from slipstream.web.api.shaping import V1, V2, Called, Listing, Shape
-from slipstream.web.call import Call, whole_number
+from slipstream.web.call import Call
 
 _UNRECORDED = datetime.fromtimestamp(0, UTC)  # clients insist on a date
 
@@ -31,6 +31,13 @@ class Producer(Consumer, kw_only=True):
     task_id: str
 
 
+class Alias(Shape, kw_only=True):
+    plural: ClassVar = "asset_aliases"
+    id: int
+    name: str
+    group: str = "asset"
+
+
 class Asset(Shape, kw_only=True):
     plural: ClassVar = Called("datasets", "assets")
     id: int
@@ -41,7 +48,7 @@ class Asset(Shape, kw_only=True):
     producing_tasks: list[Producer]
     last_asset_event: V2[dict[str, Any] | None]
     consuming_tasks: V2[list[str]] = []
-    aliases: V2[list[str]] = []
+    aliases: V2[list[Alias]]
     watchers: V2[list[str]] = []
     created_at: datetime = _UNRECORDED
     updated_at: datetime = _UNRECORDED
@@ -71,18 +78,28 @@ class AssetUpdated(Shape, kw_only=True):
     created_dagruns: list[StartedRun]
 
 
-class AssetQuery(Paged, kw_only=True):
+class ByName(Paged, kw_only=True):
+    name_pattern: Like = None
+    name_prefix_pattern: Like = None
+
+
+class AssetQuery(ByName, kw_only=True):
+    uri: V2[list[str]] = []
     uri_pattern: str | None = None
-    name_pattern: V2[str | None] = None
+    uri_prefix_pattern: Like = None
     dag_ids: list[str] = []
 
 
-class AssetEventQuery(Paged, kw_only=True):
+class AssetEventQuery(ByName, kw_only=True):
     asset_id: Annotated[int | None, Called(v1="dataset_id")] = None
     source_dag_id: str | None = None
     source_run_id: str | None = None
     source_task_id: str | None = None
     source_map_index: Index | None = None
+    timestamp_gte: V2[Date | None] = None
+    timestamp_gt: V2[Date | None] = None
+    timestamp_lte: V2[Date | None] = None
+    timestamp_lt: V2[Date | None] = None
 
 
 class NewAssetEvent(Struct):
@@ -95,11 +112,13 @@ class NewAssetEvent(Struct):
 @endpoint("GET", "/assets", Right.READ_SITE, only=2)
 def list_assets(call: Call, query: AssetQuery) -> Listing[Asset]:
     """List the assets that a DAG names or that have had an event."""
+    uri, name, aliases = pattern_of(query, "uri"), pattern_of(query, "name"), asset_history.aliases(call.tx)
     matching = (
-        _asset(each)
-        for each in _every(call)
-        if like(query.uri_pattern, each.uri)
-        and like(query.name_pattern, each.name)
+        _asset(each, aliases)
+        for each in every_asset(call)
+        if uri.matches(each.uri)
+        and (not query.uri or each.uri in query.uri)
+        and name.matches(each.name)
         and (not query.dag_ids or set(query.dag_ids) & {*each.consumers, *(dag_id for dag_id, _ in each.producers)})
     )
     found, total = query.page_of(matching, {name: attrgetter(name) for name in ("id", "uri", "name")})
@@ -111,8 +130,10 @@ def list_assets(call: Call, query: AssetQuery) -> Listing[Asset]:
 def list_events(call: Call, query: AssetEventQuery) -> Listing[AssetUpdated]:
     """List the updates of assets."""
     equal = {name: getattr(query, name) for name in query.__struct_fields__ if name.startswith("source_")}
-    equal["uri"] = None if query.asset_id is None else _by_id(call, query.asset_id).uri
-    found, total = asset_history.search_events(call.tx, equal, query.paging)
+    equal["uri"] = None if query.asset_id is None else asset_by_id(call, query.asset_id).uri
+    found, total = asset_history.search_events(
+        call.tx, equal, query.paging, pattern_of(query, "name"), bounds_of(call, query)
+    )
     return Listing(_events(call, found), total)
 
 
@@ -120,7 +141,7 @@ def list_events(call: Call, query: AssetEventQuery) -> Listing[AssetUpdated]:
 @endpoint("POST", "/assets/events", Right.ANNOUNCE, only=2)
 def record_event(call: Call, body: NewAssetEvent) -> AssetUpdated:
     """Record an update of an asset."""
-    uri = body.dataset_uri if call.version == 1 else _by_id(call, body.asset_id).uri
+    uri = body.dataset_uri if call.version == 1 else asset_by_id(call, body.asset_id).uri
     event = actions.announce(call.site, uri, body.extra)
     call.look_again()
     return _events(call, [event])[0]
@@ -130,9 +151,27 @@ def record_event(call: Call, body: NewAssetEvent) -> AssetUpdated:
 @endpoint("GET", "/assets/{asset_id:signed}", Right.READ_SITE, only=2)
 def get_asset(call: Call) -> Asset:
     """Get an asset."""
+    aliases = asset_history.aliases(call.tx)
     if call.version == 1:
-        return _asset(actions.find_asset(call.tx, call.path["uri"]))
-    return _asset(_by_id(call, whole_number(call.path["asset_id"], "asset_id", most=2**63)))
+        return _asset(actions.find_asset(call.tx, call.path["uri"]), aliases)
+    return _asset(asset_by_id(call, id_in_path(call, "asset_id")), aliases)
+
+
+@endpoint("GET", "/assets/aliases", Right.READ_SITE, only=2)
+def list_aliases(call: Call, query: ByName) -> Listing[Alias]:
+    """List the aliases that a DAG names or that an asset has been attached to."""
+    matching = map(_alias, filter(pattern_of(query, "name").matches, _alias_names(call)))
+    found, total = query.page_of(matching, {name: attrgetter(name) for name in ("id", "name")})
+    return Listing(list(found), total)
+
+
+@endpoint("GET", "/assets/aliases/{asset_alias_id}", Right.READ_SITE, only=2)
+def get_alias(call: Call) -> Alias:
+    """Get an alias."""
+    wanted = id_in_path(call, "asset_alias_id")
+    if name := next((each for each in _alias_names(call) if id_of(each) == wanted), None):
+        return _alias(name)
+    raise NotFoundError("alias with the id", str(wanted))
 
 
 @endpoint("GET", f"{RUN}/upstreamDatasetEvents", Right.READ_SITE, only=1)
@@ -143,26 +182,21 @@ def list_causes(call: Call) -> Listing[AssetUpdated]:
     return Listing(_events(call, found), len(found))
 
 
-def _id_of(uri: str) -> int:
-    """Assets are kept by URI, and have no number of their own. This one is small enough for JavaScript."""
-    return int.from_bytes(hashlib.sha256(uri.encode()).digest()[:6])
+def _alias_names(call: Call) -> list[str]:
+    named = {use.value for use in assets.uses(call.tx) if use.kind == "alias"}
+    return sorted(named.union(*asset_history.aliases(call.tx).values()))
 
 
-def _every(call: Call) -> list[actions.Asset]:
-    return [each for each in actions.list_assets(call.tx) if not each.is_alias]
+def _alias(name: str) -> Alias:
+    return Alias(id=id_of(name), name=name)
 
 
-def _by_id(call: Call, asset_id: int) -> actions.Asset:
-    if found := next((each for each in _every(call) if _id_of(each.uri) == asset_id), None):
-        return found
-    raise NotFoundError("asset with the id", str(asset_id))
-
-
-def _asset(asset: actions.Asset) -> Asset:
+def _asset(asset: actions.Asset, aliases: dict[str, list[str]]) -> Asset:
     return Asset(
-        id=_id_of(asset.uri),
+        id=id_of(asset.uri),
         uri=asset.uri,
         name=asset.name,
+        aliases=[_alias(name) for name in aliases.get(asset.uri, ())],
         scheduled_dags=[Consumer(dag_id=dag_id) for dag_id in asset.consumers],
         producing_tasks=[Producer(dag_id=dag_id, task_id=task_id) for dag_id, task_id in asset.producers],
         last_asset_event={"id": asset.latest.id, "timestamp": asset.latest.at} if asset.latest else None,
@@ -174,7 +208,7 @@ def _events(call: Call, events: list[AssetEvent]) -> list[AssetUpdated]:
     return [
         AssetUpdated(
             id=event.id,
-            asset_id=_id_of(event.uri),
+            asset_id=id_of(event.uri),
             uri=event.uri,
             name=event.name,
             extra=json.loads(event.extra),

@@ -1,19 +1,24 @@
 """Backfills, which only version 2 has."""
 
+import json
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
 from slipstream.actions import backfill as actions
 from slipstream.actions.access import Right
-from slipstream.actions.history import cancel_backfill
+from slipstream.actions.history import cancel_backfill, pause_backfill
+from slipstream.actions.site import Site
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.records import BackfillOptions
 from slipstream.model.sizes import MAX_COUNT
+from slipstream.model.states import RunState
 from slipstream.store import history
-from slipstream.store.history import BackfillRecord
-from slipstream.web.api.base import Date, Paged, body_of, date_of, endpoint
+from slipstream.store.history import BackfillRecord, RunFilter
+from slipstream.web.api.base import Count, Date, Paged, body_of, date_of, endpoint
 from slipstream.web.api.dags import display_name
 from slipstream.web.api.shaping import Listing, Shape
 from slipstream.web.call import Call, whole_number
@@ -30,9 +35,22 @@ class Backfill(Shape, kw_only=True):
     created_at: datetime
     updated_at: datetime
     completed_at: datetime | None
-    is_paused: bool = False
-    reprocess_behavior: str = "none"
-    dag_run_conf: dict[str, Any] | None = None
+    is_paused: bool
+    reprocess_behavior: str
+    dag_run_conf: dict[str, Any] | None
+
+
+class BackfillRun(Shape, kw_only=True):
+    plural: ClassVar = "backfill_dag_runs"
+    id: int
+    backfill_id: int
+    dag_id: str
+    dag_run_id: str
+    dag_run_state: RunState
+    logical_date: datetime | None
+    sort_ordinal: int
+    partition_key: None = None
+    exception_reason: None = None
 
 
 class PlannedRun(Shape, kw_only=True):
@@ -42,6 +60,11 @@ class PlannedRun(Shape, kw_only=True):
 
 class BackfillQuery(Paged, kw_only=True):
     dag_id: str
+
+
+class RunsQuery(Struct):
+    limit: Count = 100
+    offset: Count = 0
 
 
 class NewBackfill(Struct):
@@ -80,9 +103,7 @@ def start_backfill(call: Call, body: NewBackfill) -> Backfill:
     """Queue a run for each logical date in a range."""
     started = _backfill(call, body, preview=False)
     call.look_again()
-    backfill = _described(call, _find(call, str(started.id)))
-    backfill.reprocess_behavior, backfill.dag_run_conf = body.reprocess_behavior, body.dag_run_conf
-    return backfill
+    return _described(call, _find(call, str(started.id)))
 
 
 @endpoint("POST", "/backfills/dry_run", Right.EDIT, only=2, dag_of=_dag_in_body)
@@ -99,10 +120,48 @@ def get_backfill(call: Call) -> Backfill:
     return _described(call, _find(call, call.path["backfill_id"]))
 
 
+@endpoint("GET", "/backfills/{backfill_id}/dag_runs", Right.READ, only=2, dag_of=_dag_of_backfill)
+def list_backfill_runs(call: Call, query: RunsQuery) -> Listing[BackfillRun]:
+    """List a backfill's runs, in the order in which they start."""
+    record = _find(call, call.path["backfill_id"])
+    order = ["-logical_date" if record.options.backwards else "logical_date"]
+    paging = Paged(limit=query.limit, offset=query.offset, order_by=order).paging
+    found, total = history.search_runs(call.tx, RunFilter(backfill_id=record.id), paging)
+    described = [
+        BackfillRun(
+            id=run.id,
+            backfill_id=record.id,
+            dag_id=run.dag_id,
+            dag_run_id=run.run_id,
+            dag_run_state=run.state,
+            logical_date=run.logical_date,
+            sort_ordinal=ordinal,
+        )
+        for ordinal, run in enumerate(found, query.offset + 1)
+    ]
+    return Listing(described, total)
+
+
+@endpoint("PUT", "/backfills/{backfill_id}/pause", Right.EDIT, only=2, dag_of=_dag_of_backfill)
+def pause(call: Call) -> Backfill:
+    """Start no more of a backfill's runs. Those that have started go on."""
+    return _change(call, partial(pause_backfill, paused=True))
+
+
+@endpoint("PUT", "/backfills/{backfill_id}/unpause", Right.EDIT, only=2, dag_of=_dag_of_backfill)
+def unpause(call: Call) -> Backfill:
+    """Let a paused backfill go on."""
+    return _change(call, partial(pause_backfill, paused=False))
+
+
 @endpoint("PUT", "/backfills/{backfill_id}/cancel", Right.EDIT, only=2, dag_of=_dag_of_backfill)
 def cancel(call: Call) -> Backfill:
     """Fail the runs of a backfill that have not started."""
-    cancel_backfill(call.site, _find(call, call.path["backfill_id"]))
+    return _change(call, cancel_backfill)
+
+
+def _change(call: Call, action: Callable[[Site, BackfillRecord], None]) -> Backfill:
+    action(call.site, _find(call, call.path["backfill_id"]))
     call.look_again()
     return get_backfill(call)
 
@@ -142,4 +201,7 @@ def _described(call: Call, record: BackfillRecord) -> Backfill:
         created_at=record.created_at,
         updated_at=ended_at or record.created_at,
         completed_at=ended_at,
+        is_paused=record.options.paused,
+        reprocess_behavior=record.options.reprocess,
+        dag_run_conf=json.loads(record.options.conf or "null"),
     )

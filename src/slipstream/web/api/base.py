@@ -1,11 +1,9 @@
 """Declaring the routes of the REST API. A handler's annotations say what it takes and returns."""
 
-import glob
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from fnmatch import fnmatchcase
 from http import HTTPStatus
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -15,11 +13,13 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from slipstream.actions.access import Right
+from slipstream.actions.notes import LONGEST_NOTE
 from slipstream.model.dates import default_zone, parse_date
 from slipstream.model.errors import UserError
 from slipstream.model.sizes import MAX_COUNT
+from slipstream.store.filters import COMPARISONS, Pattern
 from slipstream.store.paging import Paging
-from slipstream.web.api.shaping import Called, Listing, fields_of, is_list, read, shaped
+from slipstream.web.api.shaping import V2, Called, Listing, fields_of, is_list, read, shaped
 from slipstream.web.call import Call
 from slipstream.web.routing import ROUTES, Failure, Open, Route, json_response, status_of, text_of
 
@@ -32,6 +32,9 @@ ALL = "~"  # in place of an id
 
 Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 Index = Annotated[int, Meta(ge=-1, le=MAX_COUNT)]
+Seconds = Annotated[float, Meta(ge=0, le=1e12)]
+NoteText = Annotated[str, Meta(max_length=LONGEST_NOTE)]
+Like = V2[str | None]
 Date = Annotated[str, Meta(description="ISO 8601. Without an offset, in [core] default_timezone.")]
 
 
@@ -126,18 +129,16 @@ def date_of(call: Call, text: str | None) -> datetime | None:
     )
 
 
-def bounds_of(call: Call, query: Struct) -> dict[str, datetime]:
-    """From its fields such as start_date_gte."""
-    names = (name for name in query.__struct_fields__ if name.endswith(("_gte", "_gt", "_lte", "_lt")))
-    return {name: moment for name in names if (moment := date_of(call, getattr(query, name)))}
+def bounds_of(call: Call, query: Struct) -> dict[str, datetime | float]:
+    """From its fields such as start_date_gte and duration_lt."""
+    given = {name: getattr(query, name) for name in query.__struct_fields__ if name.rpartition("_")[2] in COMPARISONS}
+    bounds = {name: date_of(call, value) if isinstance(value, str) else value for name, value in given.items()}
+    return {name: bound for name, bound in bounds.items() if bound is not None}
 
 
-def like(pattern: str | None, text: str) -> bool:
-    """As Airflow's *_pattern filters: part of the text, in any case, with % and _ as wildcards and | for "or"."""
-    if not pattern or pattern == ALL:
-        return True
-    globs = (glob.escape(each.strip()).replace("%", "*").replace("_", "?") for each in pattern.lower().split("|"))
-    return any(fnmatchcase(text.lower(), f"*{each}*") for each in globs)
+def pattern_of(query: Struct, name: str) -> Pattern:
+    """From a pair of its fields, such as dag_id_pattern and dag_id_prefix_pattern."""
+    return Pattern(getattr(query, f"{name}_pattern"), getattr(query, f"{name}_prefix_pattern"))
 
 
 def plural_of(hint: Any, version: int) -> str:

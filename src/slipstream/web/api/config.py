@@ -16,12 +16,12 @@ from slipstream.model.sizes import MAX_VARIABLE_BYTES
 from slipstream.model.states import TaskState
 from slipstream.store import secrets as stored
 from slipstream.web import facts
-from slipstream.web.api.base import Index, Masked, Paged, endpoint, like
+from slipstream.web.api.base import Index, Like, Masked, Paged, endpoint, pattern_of
 from slipstream.web.api.shaping import V2, Called, Listing, Shape
 from slipstream.web.call import Call
 
 _VARIABLE, _CONNECTION, _POOL = "/variables/{name:path}", "/connections/{name}", "/pools/{name:path}"
-_VARIABLE_BODY = 2 * MAX_VARIABLE_BYTES
+VARIABLE_BODY = 2 * MAX_VARIABLE_BYTES
 
 Text = str | None | UnsetType
 
@@ -65,15 +65,18 @@ class Pool(Shape, kw_only=True):
 
 
 class VariableQuery(Paged, kw_only=True):
-    variable_key_pattern: V2[str | None] = None
+    variable_key_pattern: Like = None
+    variable_key_prefix_pattern: Like = None
 
 
 class ConnectionQuery(Paged, kw_only=True):
-    connection_id_pattern: V2[str | None] = None
+    connection_id_pattern: Like = None
+    connection_id_prefix_pattern: Like = None
 
 
 class PoolQuery(Paged, kw_only=True):
-    pool_name_pattern: V2[str | None] = None
+    pool_name_pattern: Like = None
+    pool_name_prefix_pattern: Like = None
 
 
 class VariableBody(Struct):
@@ -117,12 +120,12 @@ class PoolChange(Struct):
 @endpoint("GET", "/variables", Right.CONFIGURE)
 def list_variables(call: Call, query: VariableQuery) -> Listing[Variable]:
     """List the Variables."""
-    keys = (key for key in stored.names(call.tx, "variable") if like(query.variable_key_pattern, key))
+    keys = filter(pattern_of(query, "variable_key").matches, stored.names(call.tx, "variable"))
     found, total = query.page_of(keys, {"key": str, "id": str})
     return Listing([_variable(call, key) for key in found], total)
 
 
-@endpoint("POST", "/variables", Right.CONFIGURE, v2_status=201, body_limit=_VARIABLE_BODY)
+@endpoint("POST", "/variables", Right.CONFIGURE, v2_status=201, body_limit=VARIABLE_BODY)
 def add_variable(call: Call, body: VariableBody) -> Variable:
     """Add a Variable. Version 1 replaces one that exists; version 2 refuses to."""
     variable = VariableRecord(body.key, body.text, body.description)
@@ -136,7 +139,7 @@ def get_variable(call: Call) -> Variable:
     return _variable(call, call.path["name"])
 
 
-@endpoint("PATCH", _VARIABLE, Right.CONFIGURE, body_limit=_VARIABLE_BODY)
+@endpoint("PATCH", _VARIABLE, Right.CONFIGURE, body_limit=VARIABLE_BODY)
 def change_variable(call: Call, query: Masked, body: VariableBody) -> Variable:
     """Change a Variable. A *** that was read from it keeps the stored secret."""
     key = _same_name(call, body.key)
@@ -156,7 +159,7 @@ def delete_variable(call: Call) -> None:
 @endpoint("GET", "/connections", Right.CONFIGURE)
 def list_connections(call: Call, query: ConnectionQuery) -> Listing[Connection]:
     """List the Connections."""
-    names = (name for name in stored.names(call.tx, "connection") if like(query.connection_id_pattern, name))
+    names = filter(pattern_of(query, "connection_id").matches, stored.names(call.tx, "connection"))
     found, total = query.page_of(names, {"connection_id": str, "conn_id": str, "id": str})
     return Listing([_connection(call, name) for name in found], total)
 
@@ -194,7 +197,8 @@ def delete_connection(call: Call) -> None:
 @endpoint("GET", "/pools", Right.READ_SITE)
 def list_pools(call: Call, query: PoolQuery) -> Listing[Pool]:
     """List the pools."""
-    matching = (pool for pool in pools.list_pools(call.site) if like(query.pool_name_pattern, pool.name))
+    name = pattern_of(query, "pool_name")
+    matching = (pool for pool in pools.list_pools(call.site) if name.matches(pool.name))
     found, total = query.page_of(matching, dict.fromkeys(("name", "pool", "id"), attrgetter("name")))
     return Listing(_pools(call, *found), total)
 

@@ -1,7 +1,7 @@
 """DAGs, their tasks, their source and import errors."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import Annotated, Any, ClassVar, Literal
@@ -15,11 +15,14 @@ from slipstream.model.dag import Cron, Every, Named, ParamSpec, TaskSpec
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.records import DagRecord
 from slipstream.model.states import DagStatus, RunState
-from slipstream.store import dags, overview
+from slipstream.store import assets, dags, history, overview
 from slipstream.store.dags import FileRecord
+from slipstream.store.filters import Pattern
+from slipstream.store.history import RunFilter
+from slipstream.store.overview import DagEntry
 from slipstream.timetables.timetable import effective_schedule, schedule_text
 from slipstream.web import facts
-from slipstream.web.api.base import Masked, Paged, endpoint, like
+from slipstream.web.api.base import Date, Like, Masked, Paged, bounds_of, endpoint, pattern_of
 from slipstream.web.api.shaping import V1, V2, Called, Listing, Shape
 from slipstream.web.call import Call, whole_number
 from slipstream.web.routing import Open
@@ -81,6 +84,7 @@ class DagDetails(Dag, kw_only=True):
     doc_md: str | None
     params: dict[str, Any]
     is_paused_upon_creation: bool
+    owner_links: V2[dict[str, str]]
     render_template_as_native_obj: V2[bool] = False
 
 
@@ -105,7 +109,8 @@ class Task(Shape, kw_only=True):
     priority_weight: float
     doc_md: str | None
     is_mapped: bool
-    extra_links: list[str] = []
+    link_objects: Annotated[list[dict[str, str]], Called("extra_links", None)]
+    extra_links: V2[list[str]]
 
 
 class Source(Shape, kw_only=True):
@@ -131,11 +136,30 @@ class DagQuery(Paged, kw_only=True):
     tags_match_mode: V2[Literal["any", "all"]] = "any"
     owners: V2[list[str]] = []
     dag_id_pattern: str | None = None
-    dag_display_name_pattern: V2[str | None] = None
+    dag_id_prefix_pattern: Like = None
+    dag_display_name_pattern: Like = None
+    dag_display_name_prefix_pattern: Like = None
     exclude_stale: Annotated[bool, Called(v1="only_active")] = True
     paused: bool | None = None
     has_import_errors: V2[bool | None] = None
     last_dag_run_state: V2[RunState | None] = None
+    has_asset_schedule: V2[bool | None] = None
+    asset_dependency: Like = None
+    dag_run_state: V2[list[RunState]] = []
+    dag_run_start_date_gte: V2[Date | None] = None
+    dag_run_start_date_gt: V2[Date | None] = None
+    dag_run_start_date_lte: V2[Date | None] = None
+    dag_run_start_date_lt: V2[Date | None] = None
+    dag_run_end_date_gte: V2[Date | None] = None
+    dag_run_end_date_gt: V2[Date | None] = None
+    dag_run_end_date_lte: V2[Date | None] = None
+    dag_run_end_date_lt: V2[Date | None] = None
+
+
+class FileErrorQuery(Paged, kw_only=True):
+    filename: Like = None
+    filename_pattern: Like = None
+    filename_prefix_pattern: Like = None
 
 
 class Pause(Struct):
@@ -156,7 +180,7 @@ def list_dags(call: Call, query: DagQuery) -> Listing[Dag]:
 @endpoint("PATCH", "/dags", Open.TO_USERS)
 def pause_dags(call: Call, query: DagQuery, body: Pause) -> Listing[Dag]:
     """Pause or unpause a page of the DAGs that match and that you may edit."""
-    if not query.dag_id_pattern:
+    if not (query.dag_id_pattern or query.dag_id_prefix_pattern):
         raise UserError("Give a dag_id_pattern; ~ matches every DAG.")
     dag_ids, total = _matching(call, query, Right.EDIT)
     return Listing(_set_paused(call, dag_ids, Masked(update_mask=query.update_mask), body), total)
@@ -196,6 +220,7 @@ def get_dag_details(call: Call) -> DagDetails:
         doc_md=spec.doc_md,
         params=described_params(call, spec.params),
         is_paused_upon_creation=spec.paused_at_creation,
+        owner_links=spec.owner_links,
     )
 
 
@@ -222,10 +247,12 @@ def get_source(call: Call) -> Source | Response:
 
 
 @endpoint("GET", "/importErrors", Right.READ_SITE)
-def list_import_errors(call: Call, query: Paged) -> Listing[FileError]:
+def list_import_errors(call: Call, query: FileErrorQuery) -> Listing[FileError]:
     """List the files that fail to load."""
     keys: dict[str, Any] = {name: attrgetter(name) for name in ("import_error_id", "timestamp", "filename")}
-    found, total = query.page_of(map(_file_error, dags.broken_files(call.tx)), keys | {"id": keys["import_error_id"]})
+    name, broken = pattern_of(query, "filename"), dags.broken_files(call.tx)
+    matching = (file for file in broken if query.filename in (None, file.fileloc) and name.matches(file.fileloc))
+    found, total = query.page_of(map(_file_error, matching), keys | {"id": keys["import_error_id"]})
     return Listing(list(found), total)
 
 
@@ -243,6 +270,10 @@ def display_name(dag: DagRecord) -> str:
     return dag.spec.display_name or dag.dag_id
 
 
+def has_tags(entry: DagEntry, tags: Collection[str], mode: str) -> bool:
+    return not tags or (all if mode == "all" else any)(tag in entry.labels.tags for tag in tags)
+
+
 def described_params(call: Call, params: Mapping[str, ParamSpec]) -> dict[str, Any]:
     defaults = call.shared.sensitivity.hide({name: param.default for name, param in params.items()})
     return {
@@ -258,6 +289,14 @@ def find_spec(call: Call, task_id: str) -> TaskSpec:
     return specs[task_id]
 
 
+def tasks_in_group(call: Call, group_id: str) -> list[str]:
+    specs = call.graph(call.dag).tasks.values()
+    if found := [spec.task_id for spec in specs if group_id in spec.groups]:
+        return found
+    known = {group for spec in specs for group in spec.groups}
+    raise NotFoundError(f"task group in DAG {call.dag.dag_id} named", group_id, known)
+
+
 def wants_text(call: Call) -> bool:
     """Without a wish, version 1 answers in plain text and version 2 in JSON."""
     accepted = call.request.headers.get("accept", "")
@@ -265,29 +304,41 @@ def wants_text(call: Call) -> bool:
 
 
 def _matching(call: Call, query: DagQuery, right: Right) -> tuple[list[str], int]:
-    has_tags = all if query.tags_match_mode == "all" else any
+    dag_id, name = pattern_of(query, "dag_id"), pattern_of(query, "dag_display_name")
     entries = (
         entry
-        for entry in call.dag_entries(right)
+        for entry in _with_assets_and_runs(call, query, call.dag_entries(right))
         if not (query.exclude_stale and entry.status is DagStatus.RETIRED)
         and query.paused in (None, entry.paused)
         and query.has_import_errors in (None, entry.status is DagStatus.BROKEN)
         and query.last_dag_run_state in (None, entry.last_state)
-        and (not query.tags or has_tags(tag in entry.labels.tags for tag in query.tags))
+        and has_tags(entry, query.tags, query.tags_match_mode)
         and (not query.owners or any(owner in entry.labels.owners for owner in query.owners))
-        and like(query.dag_id_pattern, entry.dag_id)
-        and like(query.dag_display_name_pattern, entry.labels.display_name or entry.dag_id)
+        and dag_id.matches(entry.dag_id)
+        and name.matches(entry.name)
     )
     found, total = query.page_of(
         entries,
         {
             "dag_id": attrgetter("dag_id"),
             "is_paused": attrgetter("paused"),
-            "dag_display_name": lambda entry: entry.labels.display_name or entry.dag_id,
+            "dag_display_name": attrgetter("name"),
             "last_run_state": lambda entry: entry.last_state or "",
         },
     )
     return [entry.dag_id for entry in found], total
+
+
+def _with_assets_and_runs(call: Call, query: DagQuery, entries: list[DagEntry]) -> list[DagEntry]:
+    if query.has_asset_schedule is not None or query.asset_dependency:
+        uses, asset = [use for use in assets.uses(call.tx) if use.task_id is None], Pattern(query.asset_dependency)
+        readers = {use.dag_id for use in uses if asset.matches(use.value) or asset.matches(use.name or use.value)}
+        entries = [entry for entry in entries if (entry.dag_id in readers) == (query.has_asset_schedule is not False)]
+    bounds = {name.removeprefix("dag_run_"): bound for name, bound in bounds_of(call, query).items()}
+    if bounds or query.dag_run_state:
+        have_runs = history.dags_with_runs(call.tx, RunFilter(states=query.dag_run_state, bounds=bounds))
+        entries = [entry for entry in entries if entry.dag_id in have_runs]
+    return entries
 
 
 def _set_paused(call: Call, dag_ids: list[str], mask: Masked, body: Pause) -> list[Dag]:
@@ -367,6 +418,8 @@ def _task(dag: DagRecord, spec: TaskSpec) -> Task:
         pool=spec.pool,
         pool_slots=float(spec.pool_slots),
         priority_weight=float(spec.priority),
+        link_objects=[{"name": name} for name in spec.links],
+        extra_links=list(spec.links),
         is_mapped=spec.length is not None,
         doc_md=dag.spec.task_docs.get(spec.task_id),
     )

@@ -10,15 +10,30 @@ from msgspec import Struct
 from slipstream.actions import history as actions
 from slipstream.actions import rerun, trigger
 from slipstream.actions.access import Right
+from slipstream.actions.notes import set_note
 from slipstream.model.errors import UserError
-from slipstream.model.records import RunRecord
+from slipstream.model.records import Interval, RunRecord
 from slipstream.model.states import RunState, RunType
-from slipstream.store import history, overview
+from slipstream.store import history, notes, overview
 from slipstream.store.history import RunFilter
 from slipstream.store.paging import Paging
 from slipstream.web import facts
-from slipstream.web.api.base import ALL, Count, Date, Masked, Paged, bounds_of, date_of, endpoint
-from slipstream.web.api.dags import display_name
+from slipstream.web.api.base import (
+    ALL,
+    Count,
+    Date,
+    InvalidError,
+    Like,
+    Masked,
+    NoteText,
+    Paged,
+    Seconds,
+    bounds_of,
+    date_of,
+    endpoint,
+    pattern_of,
+)
+from slipstream.web.api.dags import display_name, has_tags
 from slipstream.web.api.shaping import V1, V2, Called, Listing, Shape
 from slipstream.web.call import Call
 from slipstream.web.routing import Open
@@ -48,7 +63,7 @@ class Run(Shape, kw_only=True):
     data_interval_start: datetime | None
     data_interval_end: datetime | None
     conf: dict[str, Any]
-    note: None = None
+    note: str | None
     last_scheduling_decision: None = None
     dag_versions: V2[list[str]] = []
     bundle_version: V2[None] = None
@@ -73,12 +88,24 @@ class Dated(Struct, kw_only=True):
     end_date_lte: Date | None = None
     end_date_gt: V2[Date | None] = None
     end_date_lt: V2[Date | None] = None
+    duration_gte: Seconds | None = None
+    duration_lte: Seconds | None = None
+    duration_gt: V2[Seconds | None] = None
+    duration_lt: V2[Seconds | None] = None
 
 
 class DatedQuery(Dated, kw_only=True):
     limit: Count = 100
     offset: Count = 0
     order_by: list[str] = []
+    updated_at_gte: Date | None = None
+    updated_at_lte: Date | None = None
+    updated_at_gt: V2[Date | None] = None
+    updated_at_lt: V2[Date | None] = None
+    dag_id_pattern: Like = None
+    dag_id_prefix_pattern: Like = None
+    run_id_pattern: Like = None
+    run_id_prefix_pattern: Like = None
 
     @property
     def paging(self) -> Paging:
@@ -100,24 +127,34 @@ class Batch(Dated, kw_only=True):
 class RunQuery(DatedQuery, kw_only=True):
     state: list[RunState] = []
     run_type: V2[list[RunType]] = []
-    run_id_pattern: V2[str | None] = None
-    updated_at_gte: Date | None = None
-    updated_at_lte: Date | None = None
+    conf_contains: Like = None
+    tags: V2[list[str]] = []
+    tags_match_mode: V2[Literal["any", "all"]] = "any"
 
 
 class RunBatch(Batch, kw_only=True):
     states: list[RunState] = []
+    conf_contains: Like = None
 
 
 class NewRun(Struct):
     dag_run_id: str | None = None
     logical_date: Date | None = None
     execution_date: V1[Date | None] = None
+    data_interval_start: Date | None = None
+    data_interval_end: Date | None = None
+    run_after: V2[Date | None] = None
     conf: dict[str, Any] | None = None
+    note: NoteText | None = None
 
 
-class NewRunState(Struct):
-    state: Literal["success", "failed", "queued"]
+class RunChange(Struct, kw_only=True):
+    state: Literal["success", "failed", "queued"] | None = None
+    note: V2[NoteText | None] = None
+
+
+class NewNote(Struct):
+    note: NoteText
 
 
 def readable(call: Call, dag_ids: Collection[str]) -> Collection[str] | None:
@@ -129,15 +166,30 @@ def readable(call: Call, dag_ids: Collection[str]) -> Collection[str] | None:
     return None if call.may(Right.READ) else [entry.dag_id for entry in call.dag_entries()]
 
 
+def covered_dags(
+    call: Call, query: DatedQuery, tags: Collection[str] = (), mode: str = "any"
+) -> Collection[str] | None:
+    """Those of the path that the query lets through, if they are not all."""
+    in_path, pattern = dag_in_path(call), pattern_of(query, "dag_id")
+    if not (pattern or tags):
+        return readable(call, [in_path])
+    return [
+        entry.dag_id
+        for entry in call.dag_entries()
+        if in_path in (ALL, entry.dag_id) and pattern.matches(entry.dag_id) and has_tags(entry, tags, mode)
+    ]
+
+
 @endpoint("GET", "/dags/{dag_id}/dagRuns", Right.READ)
 @endpoint("GET", "/dags/~/dagRuns", Open.TO_USERS)  # the lower one is declared, and so matched, first
 def list_runs(call: Call, query: RunQuery) -> Listing[Run]:
     """List the runs of a DAG, or with ~ of all that you may see."""
     wanted = RunFilter(
-        readable(call, [dag_in_path(call)]),
+        covered_dags(call, query, query.tags, query.tags_match_mode),
         states=query.state,
         run_types=query.run_type,
-        run_id_like=query.run_id_pattern,
+        run_id_like=pattern_of(query, "run_id"),
+        conf_contains=query.conf_contains,
         bounds=bounds_of(call, query),
     )
     return _listing(call, wanted, query.paging)
@@ -146,7 +198,9 @@ def list_runs(call: Call, query: RunQuery) -> Listing[Run]:
 @endpoint("POST", "/dags/~/dagRuns/list", Open.TO_USERS)
 def search_runs(call: Call, body: RunBatch) -> Listing[Run]:
     """List runs, with the filters in the body."""
-    wanted = RunFilter(readable(call, body.dag_ids), states=body.states, bounds=bounds_of(call, body))
+    wanted = RunFilter(
+        readable(call, body.dag_ids), states=body.states, conf_contains=body.conf_contains, bounds=bounds_of(call, body)
+    )
     return _listing(call, wanted, body.paging)
 
 
@@ -156,8 +210,20 @@ def trigger_run(call: Call, body: NewRun) -> Run:
     dates = {date_of(call, text) for text in (body.logical_date, body.execution_date) if text}
     if len(dates) > 1:
         raise UserError("logical_date and execution_date are two names for one date, and must not differ.")
-    date = next(iter(dates), None)
-    run = trigger.trigger(call.site, call.path["dag_id"], run_id=body.dag_run_id, logical_date=date, conf=body.conf)
+    start, end = date_of(call, body.data_interval_start), date_of(call, body.data_interval_end)
+    if bool(start) != bool(end):
+        raise UserError("Give both data_interval_start and data_interval_end, or neither.")
+    run = trigger.trigger(
+        call.site,
+        call.path["dag_id"],
+        run_id=body.dag_run_id,
+        logical_date=next(iter(dates), None),
+        conf=body.conf,
+        interval=Interval(start, end) if start and end else None,
+        run_after=date_of(call, body.run_after),
+        note=body.note,
+    )
+    call.look_again()
     return described(call, [run])[0]
 
 
@@ -168,15 +234,25 @@ def get_run(call: Call) -> Run:
 
 
 @endpoint("PATCH", RUN, Right.EDIT)
-def mark_run(call: Call, query: Masked, body: NewRunState) -> Run:
-    """Mark a run as a success or a failure, or queue it again."""
+def mark_run(call: Call, query: Masked, body: RunChange) -> Run:
+    """Mark a run as a success or a failure, or queue it again. In version 2, also set its note."""
+    if body.state is None and body.note is None:
+        raise InvalidError(f"Give a state{' or a note' * (call.version == 2)}.")
     dag_id, run_id = call.path["dag_id"], call.path["dag_run_id"]
     if query.allows("state") and body.state == "queued":
         actions.requeue_run(call.site, dag_id, run_id)
-    elif query.allows("state"):
+    elif query.allows("state") and body.state:
         rerun.mark_run(call.site, dag_id, run_id, RunState(body.state))
+    if query.allows("note") and body.note is not None:
+        set_note(call.site, dag_id, run_id, body.note)
     call.look_again()
     return get_run(call)
+
+
+@endpoint("PATCH", f"{RUN}/setNote", Right.EDIT, only=1)
+def set_run_note(call: Call, body: NewNote) -> Run:
+    """Set a run's note. Empty text removes it."""
+    return mark_run(call, Masked(), RunChange(note=body.note))
 
 
 @endpoint("DELETE", RUN, Right.DELETE_RUN)
@@ -192,6 +268,7 @@ def dag_in_path(call: Call) -> str:
 
 def described(call: Call, runs: list[RunRecord]) -> list[Run]:
     dags = overview.dags_named(call.tx, {run.dag_id for run in runs})
+    noted = notes.of_runs(call.tx, [run.id for run in runs])
     return [
         Run(
             dag_run_id=run.run_id,
@@ -210,6 +287,7 @@ def described(call: Call, runs: list[RunRecord]) -> list[Run]:
             data_interval_start=run.interval_start,
             data_interval_end=run.interval_end,
             conf=json.loads(run.conf),
+            note=noted[run.id].text if run.id in noted else None,
         )
         for run in runs
     ]

@@ -9,11 +9,14 @@ from starlette.responses import Response
 from slipstream import __version__
 from slipstream.actions import accounts
 from slipstream.actions.access import Right
+from slipstream.model.errors import NotFoundError
+from slipstream.model.records import AuditRecord
 from slipstream.store import audit, migrate
 from slipstream.store.database import StorageError
-from slipstream.web.api.base import Paged, body_of, endpoint, explain
+from slipstream.store.paging import Paging
+from slipstream.web.api.base import Date, Like, Paged, body_of, date_of, endpoint, explain, pattern_of
 from slipstream.web.api.shaping import Listing, Shape, shaped
-from slipstream.web.call import Call
+from slipstream.web.call import Call, whole_number
 from slipstream.web.routing import LOGIN_BODY_LIMIT, ROUTES, Open, Route, json_response
 
 
@@ -45,6 +48,18 @@ class EventQuery(Paged, kw_only=True):
     run_id: str | None = None
     owner: str | None = None
     event: str | None = None
+    before: Date | None = None
+    after: Date | None = None
+    included_events: list[str] = []
+    excluded_events: list[str] = []
+    dag_id_pattern: Like = None
+    dag_id_prefix_pattern: Like = None
+    run_id_pattern: Like = None
+    run_id_prefix_pattern: Like = None
+    owner_pattern: Like = None
+    owner_prefix_pattern: Like = None
+    event_pattern: Like = None
+    event_prefix_pattern: Like = None
 
 
 class Credentials(Struct):
@@ -77,21 +92,39 @@ def get_version(call: Call) -> Version:
 @endpoint("GET", "/eventLogs", Right.ADMINISTER)
 def list_events(call: Call, query: EventQuery) -> Listing[Event]:
     """List the audit log."""
-    equal = {"dag_id": query.dag_id, "run_id": query.run_id, "actor": query.owner, "event": query.event}
-    entries, total = audit.search(call.tx, equal, query.paging)
-    events = [
-        Event(
-            event_log_id=number,
-            when=entry.at,
-            event=entry.event,
-            owner=entry.actor,
-            dag_id=entry.dag_id,
-            run_id=entry.run_id,
-            extra=entry.detail,
-        )
-        for number, entry in entries.items()
-    ]
-    return Listing(events, total)
+    columns = {"dag_id": "dag_id", "run_id": "run_id", "actor": "owner", "event": "event"}
+    bounds = {"at_lt": date_of(call, query.before), "at_gt": date_of(call, query.after)}
+    entries, total = audit.search(
+        call.tx,
+        {column: getattr(query, name) for column, name in columns.items()},
+        query.paging,
+        patterns={column: pattern_of(query, name) for column, name in columns.items()},
+        bounds={name: moment for name, moment in bounds.items() if moment},
+        events=query.included_events,
+        except_events=query.excluded_events,
+    )
+    return Listing([_event(*each) for each in entries.items()], total)
+
+
+@endpoint("GET", "/eventLogs/{event_log_id}", Right.ADMINISTER)
+def get_event(call: Call) -> Event:
+    """Get an entry of the audit log."""
+    number = whole_number(call.path["event_log_id"], "event_log_id", 1)
+    if entry := audit.search(call.tx, {"id": number}, Paging())[0].get(number):
+        return _event(number, entry)
+    raise NotFoundError("entry of the audit log numbered", str(number))
+
+
+def _event(number: int, entry: AuditRecord) -> Event:
+    return Event(
+        event_log_id=number,
+        when=entry.at,
+        event=entry.event,
+        owner=entry.actor,
+        dag_id=entry.dag_id,
+        run_id=entry.run_id,
+        extra=entry.detail,
+    )
 
 
 def _issue_token(call: Call) -> Response:

@@ -1,4 +1,4 @@
-"""What a task instance leaves behind: its logs and XComs."""
+"""What a task instance leaves behind: its logs, XComs and extra links."""
 
 import json
 from datetime import datetime
@@ -8,15 +8,16 @@ from msgspec import Struct
 from starlette.responses import Response, StreamingResponse
 
 from slipstream.actions import history as actions
+from slipstream.actions import lookup
 from slipstream.actions.access import Right
 from slipstream.actions.logs import log_file
 from slipstream.model.errors import NotFoundError, UserError
 from slipstream.model.records import TaskRecord
 from slipstream.model.sizes import MAX_XCOM_BYTES, MIB
-from slipstream.store import history
+from slipstream.store import history, tasks
 from slipstream.store.history import XComEntry
 from slipstream.web import logs
-from slipstream.web.api.base import Index, Paged, endpoint
+from slipstream.web.api.base import Count, Index, Like, Paged, endpoint, pattern_of
 from slipstream.web.api.dags import display_name, wants_text
 from slipstream.web.api.shaping import V1, V2, Called, Listing, Shape
 from slipstream.web.api.tasks import TASK, Which, find_instance, find_try
@@ -55,6 +56,16 @@ class XCom(XComKey, kw_only=True):
     value: Any
 
 
+class Links(Shape, kw_only=True):
+    extra_links: dict[str, str | None]
+    total_entries: int
+
+
+class LinksQuery(Struct):
+    map_index: Index = -1
+    try_number: V2[Count | None] = None
+
+
 class LogQuery(Struct):
     map_index: Index = -1
     full_content: bool = False
@@ -64,6 +75,9 @@ class LogQuery(Struct):
 class XComsQuery(Paged, kw_only=True):
     map_index: Index | None = None
     xcom_key: str | None = None
+    xcom_key_pattern: Like = None
+    xcom_key_prefix_pattern: Like = None
+    map_index_filter: V2[Index | None] = None
 
 
 class XComQuery(Struct):
@@ -99,11 +113,35 @@ def get_log(call: Call, query: LogQuery) -> Log | Response:
     )
 
 
+@endpoint("GET", f"{TASK}/links", Right.READ, only=2)
+def get_links(call: Call, query: LinksQuery) -> Links:
+    """Get the extra links of a task instance."""
+    links = get_urls(call, query)
+    return Links(extra_links=links, total_entries=len(links))
+
+
+@endpoint("GET", f"{TASK}/links", Right.READ, only=1)
+def get_urls(call: Call, query: LinksQuery) -> dict[str, str | None]:
+    """Get the URLs of an operator's extra links, by name. Each is null until a try has given it."""
+    task = find_instance(call, query.map_index)
+    spec = call.graph(call.run).tasks.get(task.task_id)
+    links: dict[str, str | None] = dict.fromkeys(spec.links if spec else ())
+    if query.try_number or tasks.attempts_of(call.tx, task.run, *task.key):
+        links |= lookup.find_attempt(call.tx, call.run, task.task_id, query.try_number, task.map_index).links or {}
+    return links
+
+
 @endpoint("GET", f"{TASK}/xcomEntries", Right.READ)
 def list_xcoms(call: Call, query: XComsQuery) -> Listing[XComKey]:
     """List a task's XComs, without their values."""
     entries = history.xcom_entries(call.tx, call.run.id, call.path["task_id"], query.map_index)
-    matching = (entry for entry in entries if query.xcom_key in (None, entry.key))
+    key = pattern_of(query, "xcom_key")
+    matching = (
+        entry
+        for entry in entries
+        if query.xcom_key in (None, entry.key) and key.matches(entry.key)
+        if query.map_index_filter in (None, entry.map_index)
+    )
     found, total = query.page_of(matching, {"key": lambda entry: entry.key, "map_index": lambda entry: entry.map_index})
     return Listing([XComKey(**_fields(call, entry)) for entry in found], total)
 

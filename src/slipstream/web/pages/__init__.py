@@ -12,6 +12,7 @@ from slipstream.web.pages import (  # noqa: F401
     dag,
     home,
     moving,
+    notes,
     pools,
     rerun,
     run,

@@ -9,6 +9,7 @@ from slipstream.actions.access import Right
 from slipstream.actions.rerun import Touched
 from slipstream.actions.resume import resume
 from slipstream.model.dates import parse_date
+from slipstream.store import dags
 from slipstream.web import inquiries, viewer
 from slipstream.web.call import Call
 from slipstream.web.pages import previews, reviews
@@ -34,7 +35,7 @@ def plan(call: Call) -> Response:
     return render(
         call,
         "plan",
-        choices=[(entry.dag_id, entry.dag_id) for entry in call.dag_entries()],
+        dag_ids=sorted(dags.ids(call.tx)) if call.may(Right.READ) else [entry.dag_id for entry in call.dag_entries()],
         notes=planned.notes,
         runs=paging.of_list(planned.runs) if dag_id else [],
         hours=[] if dag_id else paging.of_list(planned.hours),

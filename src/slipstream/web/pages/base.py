@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from slipstream import __version__
 from slipstream.actions.access import Right
 from slipstream.model.errors import UserError
+from slipstream.model.links import is_showable
 from slipstream.store.paging import Paging
 from slipstream.web import facts, markup, static_files, viewer, wording
 from slipstream.web.call import Call, segment
@@ -103,6 +104,12 @@ def sections(call: Call) -> list[tuple[str, str, str, str]]:
     return [(path, name, icon, key) for path, name, icon, key, right in every if right is None or call.may(right)]
 
 
+def own_page(call: Call, href: str) -> str | None:
+    """The path, if the link is to this UI. The browser may know the server by another address than `base_url`."""
+    base = f"{call.shared.base_url.geturl().rstrip('/')}/dags/"
+    return f"{call.shared.prefix}/dags/{href.removeprefix(base)}" if href.startswith(base) else None
+
+
 def explain(call: Call, failure: Failure) -> Response:
     viewer.current.set(viewer.viewer_of(call))
     status, text = status_of(failure), viewer.translate_sentence(text_of(failure))
@@ -142,11 +149,16 @@ def _environment() -> jinja2.Environment:
     )
     helpers: tuple[Callable[..., object], ...] = (
         *(wording.when, wording.local, wording.span, wording.size, wording.state_name, wording.reason),
-        *(wording.schedule_in_words, facts.duration, markup.icon, markup.markdown, pretty_json, sections),
+        *(wording.schedule_in_words, facts.duration, markup.icon, markup.markdown, pretty_json, sections, own_page),
     )
     environment.filters["segment"] = segment
     environment.globals.update({helper.__name__: helper for helper in helpers})
     environment.globals.update(
-        _=_, ngettext=viewer.ngettext, Right=Right, static_files=static_files, version=__version__
+        _=_,
+        is_showable=is_showable,
+        ngettext=viewer.ngettext,
+        Right=Right,
+        static_files=static_files,
+        version=__version__,
     )
     return environment

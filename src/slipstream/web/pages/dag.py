@@ -12,7 +12,7 @@ from slipstream.actions.access import Right
 from slipstream.engine.new_runs import upcoming
 from slipstream.model.records import RunRecord
 from slipstream.model.states import DagStatus, RunState
-from slipstream.store import dags, history, overview
+from slipstream.store import dags, history, notes, overview
 from slipstream.store.history import RunFilter
 from slipstream.timetables.timetable import schedule_text
 from slipstream.web import facts, markup, outline
@@ -87,6 +87,7 @@ def grid(call: Call) -> Response:
         call,
         "grid",
         runs=runs,
+        notes=notes.of_runs(call.tx, [run.id for run in runs]),
         durations=durations,
         longest=max(durations, default=0),
         rows=[GridRow(item, _cells(item, columns)) for item in items],

@@ -11,7 +11,8 @@ from slipstream.actions import history as actions
 from slipstream.actions.access import Right
 from slipstream.model.dates import parse_date
 from slipstream.model.records import RunRecord
-from slipstream.store import assets, history, overview
+from slipstream.store import assets, history, notes, overview
+from slipstream.store.filters import Pattern
 from slipstream.store.history import RunFilter
 from slipstream.web import outline
 from slipstream.web.call import Call
@@ -71,7 +72,8 @@ def delete(call: Call) -> Response:
 
 def _render(call: Call, template: str, **values: Any) -> Response:
     why, failure = call.status.of_run(call.dag, call.run), overview.first_failure(call.tx, call.run.id)
-    return render(call, template, dag=call.dag, run=call.run, why=why, failure=failure, **values)
+    note = notes.of_runs(call.tx, [call.run.id]).get(call.run.id)
+    return render(call, template, dag=call.dag, run=call.run, why=why, failure=failure, note=note, **values)
 
 
 def _list_values(call: Call, dag_ids: list[str] | None, order: str) -> dict[str, Any]:
@@ -79,9 +81,9 @@ def _list_values(call: Call, dag_ids: list[str] | None, order: str) -> dict[str,
     if day := call.field("day"):
         bounds = {"date_gte": parse_date(day, UTC), "date_lte": parse_date(f"{day}T23:59:59.999999", UTC)}
     paging = paging_of(call, order)
-    wanted = RunFilter(dag_ids, states=state_filter(call), run_id_like=call.field("q"), bounds=bounds)
+    wanted = RunFilter(dag_ids, states=state_filter(call), run_id_like=Pattern(call.field("q")), bounds=bounds)
     runs, total = history.search_runs(call.tx, wanted, paging)
-    return {"runs": runs, "pager": Pager(paging, total)}
+    return {"runs": runs, "notes": notes.of_runs(call.tx, [run.id for run in runs]), "pager": Pager(paging, total)}
 
 
 def _gantt_values(call: Call, run: RunRecord) -> dict[str, Any]:
@@ -101,6 +103,7 @@ def _gantt_values(call: Call, run: RunRecord) -> dict[str, Any]:
     return {
         "tasks": paging.of_list(tasks),
         "pager": Pager(paging, len(tasks)),
+        "notes": notes.in_runs(call.tx, [run.id]),
         "origin": origin,
         "marks": axis(max(0, (end - origin).total_seconds())),
         "counts": {state: counts[state] for state in outline.STATES if state in counts},

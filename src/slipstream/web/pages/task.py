@@ -15,7 +15,7 @@ from slipstream.model.errors import NotFoundError
 from slipstream.model.records import AttemptRecord, TaskRecord
 from slipstream.model.sizes import MIB
 from slipstream.model.states import FINISHED
-from slipstream.store import history, overview, tasks
+from slipstream.store import answers, history, notes, overview, tasks
 from slipstream.web import logs, outline
 from slipstream.web.call import Call
 from slipstream.web.pages.base import Pager, page, paging_of, pretty_json, render
@@ -130,6 +130,7 @@ def _mapped(call: Call, instances: list[TaskRecord]) -> Response:
         task_id=call.path["task_id"],
         state=outline.summary(task.state for task in instances),
         instances=[(task, reasons.get(task.map_index)) for task in paging.of_list(instances)],
+        notes=notes.in_runs(call.tx, [call.run.id]),
         pager=Pager(paging, len(instances)),
     )
 
@@ -149,6 +150,8 @@ def _render(call: Call, template: str, **values: Any) -> Response:
         spec=call.graph(call.run).tasks.get(task.task_id),
         why=task.reason if task.state in FINISHED else _reasons(call).get(task.map_index),
         approval=open_approval(task),
+        answer=answers.of_try(call.tx, task) if task.state else None,
+        note=notes.in_runs(call.tx, [task.run]).get(task.address),
         tries=tries,
         attempt=_attempt(call, task) if tries else None,
         strip=[(mark, state) for mark, state in strip if state],
