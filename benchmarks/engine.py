@@ -17,16 +17,24 @@ from slipstream.store import dags
 REPEATS = 3
 
 
-def bare_fork():
-    """The floor: two processes that do nothing but fork and wait."""
+def floor(child):
+    """Two processes that do nothing but fork and wait."""
     forks, began = 1000, time.perf_counter()
     for _ in range(2):
         if not os.fork():
             for _ in range(forks):
-                os.waitpid(os.fork() or os._exit(0), 0)
+                os.waitpid(os.fork() or child(), 0)
             os._exit(0)
     os.wait(), os.wait()
-    return f"{2 * forks / (time.perf_counter() - began):.0f} forks/s"
+    return f"{2 * forks / (time.perf_counter() - began):.0f} a second"
+
+
+def bare_fork():
+    return floor(lambda: os._exit(0))
+
+
+def bare_bash():
+    return floor(lambda: os.execvp("bash", ["bash", "-c", "true"]))
 
 
 def rate(count, make_task):
@@ -150,5 +158,5 @@ def commands():
 
 
 if __name__ == "__main__":
-    report(bare_fork, wide, wide_with_context, wide_templated, wide_bash, wide_empty)
+    report(bare_fork, wide, wide_with_context, wide_templated, bare_bash, wide_bash, wide_empty)
     report(chain, chain_reading_clock, freshness, first_task, commands)

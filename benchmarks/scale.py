@@ -1,4 +1,4 @@
-"""Other shapes of work, the delay before a run's first task, and many DAGs.
+"""Other shapes of work, the delay before a run's first task, many DAGs, and a long history.
 
 Usage: python benchmarks/scale.py [NAME ...]
 """
@@ -9,13 +9,15 @@ from datetime import timedelta
 
 import httpx
 from harness import bench, footprint, free_port, report
+from sqlalchemy import func, select
 
 from slipstream.actions import accounts
 from slipstream.actions.dags import set_paused
 from slipstream.actions.trigger import trigger
 from slipstream.model.clock import utcnow
-from slipstream.store import dags, runs
+from slipstream.store import dags, runs, schema
 
+HOUR = timedelta(hours=1)
 MARK = "def mark():\n    with open({!r}, 'a') as file: print(time.time(), file=file)\n"
 MARKING = "PythonOperator(task_id='t', python_callable=mark)"
 
@@ -104,27 +106,70 @@ def cron_tick():
 
 
 def many_dags(files=2000):
-    """Five DAGs in each file. Then one DAG in ten has a run that is due at the same moment."""
+    """Five DAGs with cron schedules in each file, from a cold start. Then one DAG in ten is due at the same moment."""
+    due = (utcnow() + timedelta(seconds=10 + files / 50)).replace(microsecond=0)
+    hourly = f"schedule='{due.minute} * * * * {due.second}', start_date=datetime.fromisoformat('{due - HOUR}')"
+    yearly = f"schedule='@yearly', start_date=datetime({due.year + 1}, 1, 1)"
     with bench() as b:
         for file in range(files):
-            write(b, f"d{file}", f"for n in range(5):\n  with DAG(f'd{file}_{{n}}', schedule=None, **ON): {MARKING}")
+            schedules = [yearly if file % 2 or n else hourly for n in range(5)]
+            made = (f"DAG('d{file}_{n}', {each}, is_paused_upon_creation=False)" for n, each in enumerate(schedules))
+            write(b, f"d{file}", "".join(f"with {dag}: {MARKING}\n" for dag in made))
         began = time.perf_counter()
         with b.running() as scheduler:
-            b.wait(lambda tx: len(dags.files(tx)) == files, pause=1)
-            parsed, (memory, _) = time.perf_counter() - began, footprint(scheduler.pid)
-            due = utcnow() + timedelta(seconds=5)
-            for file in range(0, files, 2):
-                trigger(b.site, f"d{file}_0", logical_date=due)
+            b.wait(lambda tx: tx.scalar(select(func.count()).select_from(schema.dag_file)) == files, pause=0.2)
+            parsed = time.perf_counter() - began
+            assert utcnow() < due, f"The files took {parsed:.0f} s to read, and were due before that."
             last = marks(b, files // 2)[-1] - due.timestamp()
             b.wait(lambda tx: not runs.unfinished(tx))
-            listed = b.command("dags", "list")
+            listed, (memory, _) = b.command("dags", "list"), footprint(scheduler.pid)
     started = f"{files // 2} due runs started in {last:.1f} s"
-    return f"read in {parsed:.0f} s, {memory:.0f} MB; {started}; listed in {listed:.1f} s"
+    return f"read in {parsed:.1f} s, {memory:.0f} MB; {started}; listed in {listed:.1f} s"
 
 
 def a_tenth_as_many():
     return many_dags(200)
 
 
+def long_history(copies=10_000):
+    """A DAG of 500 tasks, before and after its first run is copied until there are ten million tasks and attempts."""
+
+    def measure():
+        began = time.time()
+        started = trigger(b.site, "d")
+        with b.running():
+            times = marks(b, 500)
+            b.wait(lambda tx: not runs.unfinished(tx))
+        (b.home / "marks").unlink()
+        return started, f"{times[0] - began:.1f} s from a start to the first task, then {rate_of(times)}"
+
+    with bench() as b:
+        tasks = "for n in range(500): PythonOperator(task_id=f't{n}', python_callable=mark, depends_on_past=True)"
+        write(b, "d", f"with DAG('d', schedule=None, **ON):\n  {tasks}")
+        b.command("dags", "list")
+        first, before = measure()
+        copy_run(b, first.id, copies)
+        return f"without: {before}; with: {measure()[1]}"
+
+
+def copy_run(b, run_id, copies):
+    """Each copy is an hour older than the one before."""
+    numbers = f"WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {copies})"
+    older = "datetime(logical_date, -n || ' hours')"
+    changes = {
+        schema.run: {"id": "id + n", "run_id": "run_id || n", "logical_date": older},
+        schema.task: {"run": "run + n"},
+        schema.attempt: {"run": "run + n", "id": "printf('0%05d', n) || id"},
+    }
+    with b.site.db.write() as tx:
+        for table, changed in changes.items():
+            names = ", ".join(table.columns.keys())
+            values = ", ".join(changed.get(column.name, column.name) for column in table.columns)
+            original = f"(SELECT * FROM {table.name} WHERE {'id' if table is schema.run else 'run'} = {run_id})"
+            tx.exec_driver_sql(
+                f"{numbers} INSERT INTO {table.name} ({names}) SELECT {values} FROM copy CROSS JOIN {original}"
+            )
+
+
 if __name__ == "__main__":
-    report(small_dags, catchup, xcoms, rest_trigger, cron_tick, a_tenth_as_many, many_dags)
+    report(small_dags, catchup, xcoms, rest_trigger, cron_tick, a_tenth_as_many, many_dags, long_history)

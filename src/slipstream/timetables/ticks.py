@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from croniter import CroniterBadDateError, croniter
 from dateutil.relativedelta import relativedelta, weekday
 
 from slipstream.model.dag import Delta, Zone
@@ -54,6 +53,8 @@ class CronTicks(Ticks):
     """
 
     def __init__(self, expression: str, zone: Zone) -> None:
+        from croniter import croniter  # most commands, and workers, never need it
+
         self._cron = croniter(PRESETS.get(expression.lower(), expression))
         self._zone = to_tzinfo(zone)
         self._every_hour = self._cron.expanded[1] == ["*"]
@@ -76,7 +77,7 @@ class CronTicks(Ticks):
         while best is None or (further(self._walls_around(best)) - wall) * sign > timedelta(0):
             try:
                 wall = step(datetime, wall)
-            except (CroniterBadDateError, ValueError):
+            except ValueError:  # as are all of croniter's errors
                 if best is None:
                     raise NoMoreTicksError from None
                 break

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
-import psutil
 from msgspec import msgpack
 
 from slipstream.model.children import MOST_FORKS_AT_ONCE, Assignment, Exited, Forked, FromChild
@@ -203,6 +202,8 @@ class Process:
 
 
 def _when_gone(pid: int, then: Callable[[], None]) -> None:
+    import psutil  # parents seldom die
+
     with suppress(psutil.NoSuchProcess):
         if psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
             asyncio.get_running_loop().call_later(_ORPHAN_POLL, _when_gone, pid, then)
