@@ -22,6 +22,7 @@ from slipstream.sdk.exceptions import AirflowDagDuplicatedIdException
 from slipstream.sdk.timeout import timeout
 
 _LONGEST_ERROR = 20_000
+_NOT_IN_NAMES = re.compile(r"[^0-9A-Za-z]")
 
 
 @dataclass
@@ -47,7 +48,7 @@ def extend_import_path(settings: Settings, dags_folder: Path | None = None) -> N
 
 def load_file(fileloc: str) -> LoadedFile:
     loaded = LoadedFile(fileloc)
-    name = f"dag_file_{crc32(fileloc.encode(errors='replace')):08x}_{re.sub(r'[^0-9A-Za-z]', '_', Path(fileloc).stem)}"
+    name = f"dag_file_{crc32(fileloc.encode(errors='replace')):08x}_{_NOT_IN_NAMES.sub('_', Path(fileloc).stem)}"
     outer = scope.dags, scope.groups, scope.registered
     scope.dags, scope.groups, scope.registered = [], [], []
     forget_local_listings()

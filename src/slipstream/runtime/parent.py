@@ -8,7 +8,6 @@ import socket
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 from slipstream.model.children import MOST_FORKS_AT_ONCE, Exited, Forked
 from slipstream.model.wire import frame
@@ -22,7 +21,7 @@ PEAK_MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def open_descriptors() -> int:
-    return sum(1 for _ in Path("/dev/fd").iterdir())
+    return len(os.listdir("/dev/fd"))  # noqa: PTH208 (a Path for each costs a fresh process a hundred page faults)
 
 
 def is_safe_to_fork(descriptors_before: int) -> bool:

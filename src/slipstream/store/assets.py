@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, insert, select, tuple_, update
 
 from slipstream.model.assets import AssetEvent, AssetRef, RefKind
 from slipstream.model.states import DagStatus
@@ -22,10 +22,11 @@ class Use(Struct, frozen=True):
 _uses = Rows(asset_use, Use)
 _events = Rows(asset_event, AssetEvent)
 _delivered = _events.select.join(asset_delivery).order_by(asset_event.c.id)
+_forget_uses = delete(asset_use).where(asset_use.c.dag_id == bindparam("dag_id"))
 
 
 def set_uses(tx: Connection, dag_id: str, uses: Iterable[tuple[str | None, AssetRef]]) -> None:
-    tx.execute(delete(asset_use).where(asset_use.c.dag_id == dag_id))
+    tx.execute(_forget_uses, {"dag_id": dag_id})
     _uses.insert(tx, [Use(dag_id, task_id, ref.kind, ref.value, ref.name) for task_id, ref in dict.fromkeys(uses)])
 
 

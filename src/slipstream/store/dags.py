@@ -28,6 +28,7 @@ _file = _files.select.where(dag_file.c.fileloc == bindparam("fileloc"))
 _is_version = (dag_version.c.dag_id == bindparam("dag_id"), dag_version.c.version == bindparam("version"))
 _has_version = select(dag_version.c.version).where(*_is_version)
 _version_tasks = select(dag_version.c.tasks).where(*_is_version)
+_add_version = insert(dag_version)
 _progress = update(dag).where(dag.c.dag_id == bindparam("which"))
 
 
@@ -69,7 +70,7 @@ def remove(tx: Connection, dag_id: str) -> None:
 def add_version(tx: Connection, parsed: ParsedDag, now: datetime) -> None:
     key = {"dag_id": parsed.spec.dag_id, "version": parsed.version}
     if tx.scalar(_has_version, key) is None:
-        tx.execute(insert(dag_version), {**key, "tasks": parsed.tasks, "created_at": now})
+        tx.execute(_add_version, {**key, "tasks": parsed.tasks, "created_at": now})
 
 
 def version_tasks(tx: Connection, dag_id: str, version: str) -> tuple[TaskSpec, ...]:

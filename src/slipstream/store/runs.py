@@ -5,7 +5,6 @@ from datetime import datetime
 from functools import cache
 
 from sqlalchemy import Connection, Executable, bindparam, func, insert, select, update
-from sqlalchemy.exc import IntegrityError
 
 from slipstream.model.records import BackfillOptions, RunRecord
 from slipstream.model.states import RUN_FINISHED, RunState, RunType
@@ -24,11 +23,11 @@ _MOVING = ("state", "started_at", "ended_at", "reason", "version", "queued_at", 
 
 def add(tx: Connection, record: RunRecord) -> bool:
     """Give the run its id. False if the DAG already has a run of that run id or logical date."""
-    try:
-        with tx.begin_nested():
-            record.id = _runs.insert_numbered(tx, record)
-    except IntegrityError:
+    if by_run_id(tx, record.dag_id, record.run_id):
         return False
+    if record.logical_date and by_date(tx, record.dag_id, record.logical_date):
+        return False
+    record.id = _runs.insert_numbered(tx, record)
     return True
 
 

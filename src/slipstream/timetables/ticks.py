@@ -2,13 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from dateutil.relativedelta import relativedelta, weekday
 
 from slipstream.model.dag import Delta, Zone
+
+if TYPE_CHECKING:
+    from croniter import croniter
 
 PRESETS = {
     "@hourly": "0 * * * *",
@@ -53,11 +58,9 @@ class CronTicks(Ticks):
     """
 
     def __init__(self, expression: str, zone: Zone) -> None:
-        from croniter import croniter  # most commands, and workers, never need it
-
-        self._cron = croniter(PRESETS.get(expression.lower(), expression))
+        self._expression = PRESETS.get(expression.lower(), expression)
         self._zone = to_tzinfo(zone)
-        self._every_hour = self._cron.expanded[1] == ["*"]
+        self._every_hour = _parsed(self._expression).expanded[1] == ["*"]
 
     def after(self, moment: datetime) -> datetime:
         return self._nearest(moment, 1)
@@ -69,14 +72,13 @@ class CronTicks(Ticks):
         # Near a clock change, wall times do not come in the order of their instants. So start from the furthest wall
         # time that could still lie on the wanted side, and go on until none could beat the best found.
         nearer, further = (min, max) if sign > 0 else (max, min)
-        step = self._cron.get_next if sign > 0 else self._cron.get_prev
         wall = nearer(self._walls_around(moment))
         if wall.microsecond:  # croniter counts in float seconds
             wall = wall.replace(microsecond=0) + timedelta(seconds=sign < 0)
         best = None
         while best is None or (further(self._walls_around(best)) - wall) * sign > timedelta(0):
             try:
-                wall = step(datetime, wall)
+                wall = _next_wall(self._expression, wall, sign)
             except ValueError:  # as are all of croniter's errors
                 if best is None:
                     raise NoMoreTicksError from None
@@ -147,6 +149,19 @@ class StepTicks(Ticks):
             days = step.years * 365 + step.months * 30 + step.days
             step = timedelta(days=days, hours=step.hours, minutes=step.minutes, seconds=step.seconds)
         return now - (now - anchor) % step if step else now
+
+
+@lru_cache(maxsize=1024)
+def _parsed(expression: str) -> "croniter":
+    from croniter import croniter  # most commands, and workers, never need it
+
+    return croniter(expression)
+
+
+@lru_cache(maxsize=256)  # thousands of DAGs may share an expression, and ask about the same moment
+def _next_wall(expression: str, wall: datetime, sign: int) -> datetime:
+    cron = copy(_parsed(expression))  # it remembers its place, and threads may share it
+    return (cron.get_next if sign > 0 else cron.get_prev)(datetime, wall)
 
 
 @lru_cache(maxsize=256)
