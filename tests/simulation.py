@@ -52,6 +52,14 @@ class Simulation:
         with self.site.action() as tx:
             catalog.record_parse(tx, self.site.settings, ParseResult("", fileloc, (parsed,)), self.now)
 
+    def delete_file(self, dag_id="d"):
+        with self.site.action() as tx:
+            catalog.forget_files(tx, [f"/dags/{dag_id}.py"])
+
+    @property
+    def dags_in_memory(self):
+        return set(self._coordinator.engine.calendars)
+
     def pool(self, name, slots):
         pools.set_pools(self.site, [PoolRecord(name, slots)])
 

@@ -342,3 +342,28 @@ def test_a_backfill_that_makes_no_sense_is_refused(sim, schedule, start, end, me
     sim.define(task("t"), schedule=schedule)
     with pytest.raises(UserError, match=message):
         backfill.backfill(sim.site, "d", utc(start), utc(end), now=sim.now)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_retired_dag_leaves_memory_and_comes_back_with_its_runs(sim, restart):
+    runs = {}
+    for dag_id in ("done", "busy"):
+        sim.define(task("a"), dag_id=dag_id, has_success_callback=True)
+        sim.drain()
+        runs[dag_id] = sim.trigger(dag_id)
+    sim.settle()
+    [busy] = sim.live.values()
+    for dag_id in runs:
+        sim.delete_file(dag_id)
+    if restart:
+        sim.restart()
+    sim.settle()
+    assert sim.dags_in_memory == {"busy"}
+
+    sim.finish(busy)
+    assert [callback.dag_id for callback in sim.callbacks] == ["done", "busy"]
+    sim.define(task("a"), dag_id="done")
+    rerun.clear(sim.site, Selection("done", run_id=runs["done"].run_id))
+    sim.drain()
+    assert sim.dags_in_memory == {"done"}
+    assert [job.run.dag_id for job in sim.started] == ["done", "busy", "done"]

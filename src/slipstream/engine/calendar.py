@@ -33,6 +33,10 @@ class Calendar:
         return paused or self.file_unread or self.dag.status is not DagStatus.ACTIVE
 
     @property
+    def is_idle(self) -> bool:
+        return not (self.running or self._queued)
+
+    @property
     def room_for_new_runs(self) -> int:
         return 0 if self.holds() else self._room(None) - len(self._lanes.get(None, ()))
 

@@ -25,7 +25,7 @@ from slipstream.model.records import (
     RunRecord,
     TaskRecord,
 )
-from slipstream.model.states import SUCCEEDED, RunState
+from slipstream.model.states import SUCCEEDED, DagStatus, RunState
 
 _RUNS_PER_STEP = 200  # so that a large catchup cannot keep other work waiting
 
@@ -39,6 +39,7 @@ class Engine:
         self.backfills: dict[int | None, BackfillOptions] = {}
         self.flow = Flow(parallelism, max_retry_delay, only_backfill, self._on_leave)
         self._max_map_length, self._only_backfill = max_map_length, only_backfill
+        self._retired: set[str] = set()
         self._to_plan: dict[str, None] = {}
         self._to_start: dict[str, None] = {}
         self._dag_timers = Timers[tuple[str, bool]]()  # the flag: for a queued run, not for the schedule
@@ -56,14 +57,22 @@ class Engine:
             calendar = self.calendars[dag.dag_id] = Calendar(dag, graph, self.backfills)
         old = calendar.dag
         calendar.update(dag, graph)
+        (self._retired.add if dag.status is DagStatus.RETIRED else self._retired.discard)(dag.dag_id)
         self.review(dag.dag_id)
         self.flow.release_holds(calendar)
         return list(calendar.running) if _shape(old) != _shape(dag) else []
 
     def drop_dag(self, dag_id: str) -> None:
+        self._retired.discard(dag_id)
+        for for_queued in (False, True):
+            self._dag_timers.cancel((dag_id, for_queued))
         if calendar := self.calendars.pop(dag_id, None):
             for run_id in list(calendar.running):
                 self.flow.unload(run_id)
+
+    def forget_retired(self) -> None:
+        for dag_id in [dag_id for dag_id in self._retired if self.calendars[dag_id].is_idle]:
+            self.drop_dag(dag_id)
 
     def set_file_unread(self, dag_id: str, unread: bool) -> None:
         if (calendar := self.calendars.get(dag_id)) and calendar.file_unread != unread:

@@ -10,8 +10,9 @@ from slipstream.actions import audit
 from slipstream.actions.assets import record_updates
 from slipstream.actions.cluster import uses_celery
 from slipstream.actions.dags import write_paused
-from slipstream.actions.lookup import graph_of, tasks_of
+from slipstream.actions.lookup import find_dag, graph_of, tasks_of
 from slipstream.actions.trigger import add_run
+from slipstream.engine.calendar import Calendar
 from slipstream.engine.decisions import Decisions
 from slipstream.engine.engine import Engine
 from slipstream.engine.new_runs import asset_run, timetable_run
@@ -21,7 +22,7 @@ from slipstream.model.assets import Condition, unmet
 from slipstream.model.jobs import AttemptJob, CallbackJob, Fired, Outcome, Stop, TriggerJob
 from slipstream.model.records import AttemptRecord, CallbackRecord, DagRecord, RunRecord
 from slipstream.model.settings import Settings
-from slipstream.model.states import RUN_FINISHED, RunState, RunType, TaskState
+from slipstream.model.states import RUN_FINISHED, DagStatus, RunState, RunType, TaskState
 from slipstream.store import assets, cluster, dags, inbox, pools, runs, tasks, xcoms
 
 _MOST_CALLBACKS_AT_ONCE = 16
@@ -74,8 +75,9 @@ class Coordinator:
         self.callbacks = {callback.id: callback for callback in tasks.owed_callbacks(tx)}
         self.engine.put_pools(pools.every(tx))
         for dag in dags.every(tx):
-            self.engine.put_dag(dag, graph_of(tx, dag))
-            self.engine.set_file_unread(dag.dag_id, True)  # it may have been edited while no scheduler watched
+            if dag.status is not DagStatus.RETIRED:
+                self.engine.put_dag(dag, graph_of(tx, dag))
+                self.engine.set_file_unread(dag.dag_id, True)  # it may have been edited while no scheduler watched
         for attempt in self.attempts.values():
             self.engine.flow.put_attempt(attempt, attempt.started_at)
         unfinished = {run.id: run for run in runs.unfinished(tx)}
@@ -113,7 +115,16 @@ class Coordinator:
             self.engine.flow.wake(fired.id, fired.how)
         self._write(tx, self.engine.advance(now), worker, now, orders)
         self._assign_callbacks(tx, worker, orders)
+        if orders.changed_dags:
+            self.engine.forget_retired()
         return orders
+
+    def _calendar(self, tx: Connection, dag_id: str) -> Calendar:
+        """A retired DAG is in memory only while it is needed, since files may define ever new ones."""
+        if dag_id not in self.engine.calendars:
+            dag = find_dag(tx, dag_id)
+            self.engine.put_dag(dag, graph_of(tx, dag))
+        return self.engine.calendars[dag_id]
 
     def _jobs(self) -> list[AttemptRecord | CallbackRecord]:
         return [*self.attempts.values(), *self.callbacks.values()]
@@ -154,7 +165,7 @@ class Coordinator:
 
     def _load_dag(self, tx: Connection, dag_id: str, orders: Orders) -> list[int]:
         dag, known = dags.get(tx, dag_id), self.engine.calendars.get(dag_id)
-        if dag is None:
+        if dag is None or (known is None and dag.status is DagStatus.RETIRED):
             return []
         orders.changed_dags.append((known.dag if known else None, dag))
         return self.engine.put_dag(
@@ -164,6 +175,7 @@ class Coordinator:
     def _load_run(self, tx: Connection, run: RunRecord | None) -> None:
         if run is None:  # deleted with its DAG
             return
+        self._calendar(tx, run.dag_id)
         if run.backfill_id and run.backfill_id not in self.engine.backfills:
             self.engine.backfills[run.backfill_id] = runs.backfill_options(tx, run.backfill_id)
         running = run.state is RunState.RUNNING
@@ -304,7 +316,7 @@ class Coordinator:
         unassigned = [callback for callback in self.callbacks.values() if not callback.worker]
         room = _MOST_CALLBACKS_AT_ONCE - (len(self.callbacks) - len(unassigned))
         for callback in unassigned[: max(room, 0)]:
-            dag, run = self.engine.calendars[callback.dag_id].dag, runs.get(tx, callback.run)
+            dag, run = self._calendar(tx, callback.dag_id).dag, runs.get(tx, callback.run)
             assert run
             task = tasks.get(tx, run.id, callback.task_id, callback.map_index) if callback.task_id else None
             callback.worker = worker

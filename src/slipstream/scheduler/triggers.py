@@ -41,7 +41,8 @@ class Triggers:
             return
         self._start(orders.triggers)
         self._stop(orders.stopped_triggers)
-        if orders.changed_dags or orders.files_to_read:
+        changed = (dag for pair in orders.changed_dags for dag in pair if dag)
+        if any(dag.spec.watchers for dag in changed) or (orders.files_to_read and self._watched):
             self._follow_watchers(engine)
 
     def _follow_watchers(self, engine: Engine) -> None:
