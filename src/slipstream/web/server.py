@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NoReturn
@@ -18,6 +19,9 @@ from slipstream.model.settings import Settings
 from slipstream.model.startup import loading_for_good
 
 log = logging.getLogger(__name__)
+
+_COLLECT_EVERY_SECONDS = 5.0
+_FEW_OBJECTS = 1000
 
 
 def listen(settings: Settings, host: str | None = None, port: int | None = None) -> socket.socket:
@@ -57,7 +61,8 @@ def serve(site: Site, listener: socket.socket, ssl_cert: str | None = None, ssl_
     logging.getLogger("uvicorn").handlers = logging.getLogger("slipstream").handlers
     _announce(site, listener, "https" if ssl_cert else "http")
     gc.freeze()
-    gc.set_threshold(50_000)  # a large page makes thousands of objects, which need no collector to go away
+    gc.set_threshold(50_000)  # a large page makes thousands of objects, most of which need no collector to go away
+    threading.Thread(target=_collect_garbage, daemon=True).start()
     for number in (signal.SIGTERM, signal.SIGINT):  # uvicorn raises the signal again once it has stopped
         signal.signal(number, signal.SIG_IGN)
     uvicorn.Server(config).run([listener])
@@ -104,6 +109,14 @@ def _serve_as_child(site: Site, listener: socket.socket, watched_end: int) -> No
     except BaseException:
         log.exception("The web server failed.")
     os._exit(1)
+
+
+def _collect_garbage() -> NoReturn:
+    """Under so high a threshold, the cycles that drawing a page leaves would pile up for hours, with all its data."""
+    while True:
+        time.sleep(_COLLECT_EVERY_SECONDS)
+        if (counts := gc.get_count())[0] > _FEW_OBJECTS or any(counts[1:]):
+            gc.collect()
 
 
 def _report_end(child: int) -> None:
