@@ -81,3 +81,10 @@ def test_old_names_of_pendulum_and_of_settings(here, home):
     assert dag.task_ids == ["joined"]
     assert dag.start_date.isoformat() == "2019-12-17T05:00:00+00:00"
     assert dag.description == str(home.path / "slipstream-logs")
+
+
+@pytest.mark.parametrize("folder", [".", "example_dags"])
+def test_a_copy_of_airflows_examples_finds_its_helpers(home, folder):
+    home.write(f"{folder}/libs/helper.py", "NAME = 'helped'", "")
+    home.write(f"{folder}/d.py", "from airflow.example_dags.libs.helper import NAME\ndag = DAG(NAME, **MANUAL)")
+    assert [row["dag_id"] for row in home.rows("dags", "list")] == ["helped"]

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -35,6 +36,7 @@ PACKAGES = {path.rsplit(".", depth)[0] for path in MODULES for depth in range(1,
 # The folders that providers' wheels put their files in.
 _WHEEL_FOLDERS = {providers.PACKAGE, *(f"{providers.PACKAGE}.{family}" for family in providers.FAMILIES)}
 _DROPPED_PACKAGES = {path.rpartition(".")[0] for path in DROPPED}
+_EXAMPLES = "airflow.example_dags"
 _POSTGRES_HOOK = "airflow.providers.postgres.hooks.postgres"
 
 
@@ -88,6 +90,8 @@ class _Finder(MetaPathFinder, Loader):
                 if name not in _DROPPED_PACKAGES and in_wheel.origin:
                     in_wheel.loader = _AmendingLoader(name, in_wheel.origin)
                 return in_wheel
+        elif name == _EXAMPLES:
+            return _examples_spec()
         elif not (name in MODULES or name in PACKAGES or name in _WHEEL_FOLDERS):
             return None
         return ModuleSpec(name, self, origin="not supported by Slipstream", is_package=True)
@@ -100,6 +104,15 @@ class _Finder(MetaPathFinder, Loader):
             module.__version__ = AIRFLOW_VERSION  # type: ignore[attr-defined]
         elif module.__name__ in _WHEEL_FOLDERS:
             module.__path__ = [f"{folder or '.'}/{module.__name__.replace('.', '/')}" for folder in sys.path]
+
+
+def _examples_spec() -> ModuleSpec:
+    """Airflow's examples import their own helpers by this name, so it leads to wherever they have been copied."""
+    spec = ModuleSpec(_EXAMPLES, None, is_package=True)
+    folders = [port.settings().dags_folder, *map(Path, sys.path)]
+    named = [folder if folder.name == "example_dags" else folder / "example_dags" for folder in folders]
+    spec.submodule_search_locations = [str(folder) for folder in (*named, folders[0])]
+    return spec
 
 
 def install() -> None:
