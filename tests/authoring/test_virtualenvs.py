@@ -56,6 +56,16 @@ def test_by_default_the_installations_packages_are_there(dag):
     assert outcomes(dag)["t"] == ("success", ("2024-03-01", "2024-03-02", {"p": 1}, ["a", "1"]))
 
 
+def test_dill_needs_no_installing(dag):
+    def apply(function):
+        return function(20)
+
+    successor = eval("lambda number: number + 1", {})  # so that it does not bring this module along
+    options = {"python": sys.executable, "serializer": "dill", "op_args": [successor]}
+    ExternalPythonOperator(task_id="t", python_callable=apply, **options)
+    assert outcomes(dag)["t"] == ("success", 21)
+
+
 def test_skips_failures_and_branches(dag, caplog):
     def leave(status):
         raise SystemExit(status) if status else KeyError("the cause")

@@ -28,9 +28,9 @@ _AIRFLOW_CORE = {
 _ALWAYS_NEEDED = ("asgiref", "attrs", "deprecated", "requests", "tabulate", "tenacity")
 _ALSO_NEEDED = {
     "amazon": ("python-slugify",),
-    "cncf.kubernetes": ("dill", "python-slugify"),
+    "cncf.kubernetes": ("python-slugify",),
     "common.io": ("fsspec",),
-    "docker": ("dill", "lazy-object-proxy"),
+    "docker": ("lazy-object-proxy",),
     "postgres": ("psycopg2-binary",),  # the driver for DAGs under Airflow 2 rules
     "snowflake": ("aiohttp",),
 }
