@@ -160,6 +160,7 @@ def test_date_helpers():
         ("d = DAG('d')\nEmpty(task_id='a', retires=3, dag=d)", 2, "Did you mean 'retries'"),
         ("Empty(task_id='a', trigger_rule='all_sucess')", 1, "Did you mean 'all_success'"),
         ("d = DAG('d')\nfor n in range(10**9): Empty(task_id=f't{n}', dag=d)", 2, "more than the limit of 50,000 tasks"),
+        ("from airflow.models import DagCode", 1, "Slipstream does not support airflow.models.DagCode."),
         ("\ndef broken(:", 2, "SyntaxError"),
         ("raise SystemExit(3)", 1, "It called sys.exit(3)"),
     ],

@@ -22,6 +22,7 @@ from slipstream.sdk.exceptions import AirflowDagDuplicatedIdException
 from slipstream.sdk.timeout import timeout
 
 _LONGEST_ERROR = 20_000
+_NO_SUCH_NAME = r"cannot import name '(\w+)' from '(airflow(?!\.providers\.(?!standard))[\w.]*)' \(unknown location\)"
 _NOT_IN_NAMES = re.compile(r"[^0-9A-Za-z]")
 
 
@@ -119,6 +120,8 @@ def summary(error: BaseException) -> str:
         return f"It called sys.exit({error.code!r})."
     if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("airflow."):
         return f"ModuleNotFoundError: {why_missing(str(error.name))}"
+    if isinstance(error, ImportError) and (missing := re.fullmatch(_NO_SUCH_NAME, str(error))):
+        return f"ImportError: Slipstream does not support {missing[2]}.{missing[1]}."
     lines = traceback.format_exception_only(error)
     return (
         (lines[-1] if isinstance(error, SyntaxError) else "".join(lines))
