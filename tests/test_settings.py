@@ -93,3 +93,13 @@ def test_spellings_of_a_date(text):
 def test_an_ambiguous_or_impossible_date_is_refused(text):
     with pytest.raises(UserError, match="is not a date"):
         parse_date(text, None)
+
+
+def test_the_syntax_of_ignore_files_may_be_in_any_case_and_is_never_guessed(settings):
+    found = settings("[core]\ndag_ignore_file_syntax = Glob")
+    found.dags_folder.mkdir()
+    (found.dags_folder / "draft.py").write_text("from airflow import DAG")
+    (found.dags_folder / ".airflowignore").write_text("*.py")
+    assert DagFolder(found).files() == []
+    with pytest.raises(UserError, match=r"is 'globs'; it must be glob or regexp"):
+        DagFolder(settings("[core]\ndag_ignore_file_syntax = globs"))

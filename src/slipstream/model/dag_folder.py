@@ -18,7 +18,8 @@ class DagFolder:
     def __init__(self, settings: Settings, root: Path | None = None, *, safe_mode: bool | None = None) -> None:
         self.root = root or settings.dags_folder
         self._safe_mode = settings.boolean("core", "dag_discovery_safe_mode") if safe_mode is None else safe_mode
-        syntax = settings.text("core", "dag_ignore_file_syntax") or ("glob" if site_era(settings) == 3 else "regexp")
+        usual = "glob" if site_era(settings) == 3 else "regexp"
+        syntax = settings.choice("core", "dag_ignore_file_syntax", "glob", "regexp") or usual
         self._read_patterns = _glob_ignore if syntax == "glob" else _regexp_ignore
         self._verdicts: dict[str, tuple[Stamp, bool]] = {}
 

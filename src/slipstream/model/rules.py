@@ -6,7 +6,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from slipstream.model.dag import DagSpec, Era
-from slipstream.model.errors import UserError
 from slipstream.model.settings import Settings
 
 
@@ -126,8 +125,5 @@ def _choose_era(settings: Settings, spec: DagSpec, fileloc: str, pinned: Era | N
 
 
 def _global_era(settings: Settings) -> Era | None:
-    choices: dict[str, Era | None] = {"auto": None, "2": 2, "3": 3}
-    value = settings.text("slipstream", "rules")
-    if value.lower() not in choices:
-        raise UserError(f"The setting [slipstream] rules is {value!r}; it must be auto, 2 or 3.")
-    return choices[value.lower()]
+    eras: dict[str, Era] = {"2": 2, "3": 3}
+    return eras.get(settings.choice("slipstream", "rules", "auto", *eras))

@@ -87,6 +87,13 @@ class Settings:
             raise self._invalid(section, key, "a whole number")
         return int(value)
 
+    def choice(self, section: str, key: str, *choices: str) -> str:
+        """One of these, in any letter case, or nothing."""
+        word = self.text(section, key).strip().lower()
+        if word and word not in choices:
+            raise self._invalid(section, key, f"{', '.join(choices[:-1])} or {choices[-1]}")
+        return word
+
     def words(self, section: str, key: str) -> list[str]:
         return [word for part in self.text(section, key).replace("\n", ",").split(",") if (word := part.strip())]
 

@@ -150,9 +150,7 @@ def prepare_virtualenv(
 
 
 def _uv() -> str | None:
-    setting = port.settings().text("standard", "venv_install_method").lower()
-    if setting not in ("auto", "uv", "pip"):
-        raise AirflowException(f"The setting [standard] venv_install_method is {setting!r}; use auto, uv or pip.")
+    setting = port.settings().choice("standard", "venv_install_method", "auto", "uv", "pip")
     return None if setting == "pip" else shutil.which("uv") or ("uv" if setting == "uv" else None)
 
 
