@@ -260,7 +260,7 @@ def test_chinese_dark_and_on_a_phone(web, visit):
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 21, 25)")
     page.get_by_label("Language").select_option("zh-CN")
     expect(page.locator("dialog h1")).to_have_text("设置")
-    for path in ("/", "/dags/grouped", "/dags/grouped/graph", "/dags/grouped/details", "/variables"):
+    for path in ("/", "/dags/grouped", "/dags/grouped/graph", "/dags/grouped/details", "/variables", "/plan"):
         page.goto(path)
         assert page.evaluate("[document.documentElement, main].every(each => each.scrollWidth <= innerWidth)"), path
     page.goto("/dags/grouped/upcoming")

@@ -32,7 +32,8 @@ def when(moment: datetime | None, *, relative: bool = False) -> Markup:
         return Markup("—")
     text = local(moment)
     attributes = Markup(' data-relative title="{}"').format(text) if relative else ""
-    return Markup('<time datetime="{}"{}>{}</time>').format(moment.isoformat(), attributes, text.removesuffix(":00"))
+    shown = text if moment.microsecond else text.removesuffix(":00")  # a schedule's ticks need no seconds
+    return Markup('<time datetime="{}"{}>{}</time>').format(moment.isoformat(), attributes, shown)
 
 
 def span(seconds: float | None, units: int = 2) -> str:
@@ -64,6 +65,12 @@ def reason(text: str | None) -> Markup:
     """A sentence from the engine or an action, with its times in the viewer's zone and its `commands` set as code."""
     localised = _ISO_MOMENT.sub(_local_match, translate_sentence(text or ""))
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(localised))))
+
+
+def remedy(text: str) -> Markup:
+    """Advice that may end in a command, which is left as it is and set as code."""
+    advice, program, words = translate_sentence(text).partition("slipstream ")
+    return Markup("{}<code>{}</code>").format(advice, program + words) if program else escape(advice)
 
 
 def schedule_in_words(dag: DagRecord) -> str:

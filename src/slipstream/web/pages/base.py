@@ -149,7 +149,16 @@ def _environment() -> jinja2.Environment:
     )
     helpers: tuple[Callable[..., object], ...] = (
         *(wording.when, wording.local, wording.span, wording.size, wording.state_name, wording.reason),
-        *(wording.schedule_in_words, facts.duration, markup.icon, markup.markdown, pretty_json, sections, own_page),
+        *(
+            wording.remedy,
+            wording.schedule_in_words,
+            facts.duration,
+            markup.icon,
+            markup.markdown,
+            pretty_json,
+            sections,
+            own_page,
+        ),
     )
     environment.filters["segment"] = segment
     environment.globals.update({helper.__name__: helper for helper in helpers})

@@ -26,6 +26,7 @@ customElements.define("graph-view", class extends HTMLElement {
     on("focusin", (event) => this.#reveal(event.target));
     on("drawn", () => this.#keepAnchor(), document);
     this.#fit(SCALES.readable);
+    this.#bringIn(this.querySelector(".node.is-failed"));
   }
 
   disconnectedCallback() {
@@ -43,6 +44,14 @@ customElements.define("graph-view", class extends HTMLElement {
     const x = Math.max(MARGIN, (this.clientWidth - width * scale) / 2);
     this.#view = { x, y: (this.clientHeight - height * scale) / 2, scale };
     this.#pan(0, 0);
+  }
+
+  // To the middle, if it is out of sight.
+  #bringIn(node) {
+    if (!node) return;
+    const [left, top, width, height] = node.dataset.place.split(" ").map((value) => value * this.#view.scale);
+    const shift = (start, size, room) => (start < 0 || start + size > room ? (room - size) / 2 - start : 0);
+    this.#pan(shift(this.#view.x + left, width, this.clientWidth), shift(this.#view.y + top, height, this.clientHeight));
   }
 
   #pan(right, down) {

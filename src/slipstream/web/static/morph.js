@@ -78,8 +78,28 @@ export function finish(root) {
     const [left, top, width, height] = element.dataset.place.split(" ").map((value) => `${value}px`);
     Object.assign(element.style, { left, top, width, height });
   }
+  for (const table of root.querySelectorAll(".body > table:not(.dags, .gantt)")) labelCells(table);
   tellTimes(root);
+  revealCurrent(root);
   document.dispatchEvent(new Event("drawn"));
+}
+
+// On a phone a table has no head.
+function labelCells(table) {
+  const labels = [...table.tHead.rows[0].cells].map((head) => head.textContent);
+  for (const cell of table.querySelectorAll("td + td")) {
+    if (labels[cell.cellIndex] && cell.textContent.trim() && !cell.querySelector(".badge")) cell.dataset.label = labels[cell.cellIndex];
+  }
+}
+
+// On a phone the tabs and the main links scroll sideways. Only on arriving, so as not to fight a finger.
+let revealedFor;
+function revealCurrent(root) {
+  if (revealedFor === location.pathname || !matchMedia("(max-width: 760px)").matches) return;
+  revealedFor = location.pathname;
+  for (const link of root.querySelectorAll(":is(.tabs, .sidebar) > [aria-current]")) {
+    link.parentElement.scrollLeft += link.getBoundingClientRect().x - (innerWidth - link.offsetWidth) / 2;
+  }
 }
 
 export function tellTimes(root) {
