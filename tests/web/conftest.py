@@ -1,4 +1,7 @@
-"""A real installation behind a real web server, with clients for its pages, its API and a browser."""
+"""A real installation behind a real web server, with clients for its pages, its API and a browser.
+
+It is on SQLite, unless WEB_TEST_DATABASE is postgresql or mariadb.
+"""
 
 import os
 import re
@@ -12,6 +15,7 @@ import pytest
 from slipstream.actions import accounts
 from slipstream.store.accounts import User
 
+from servers import MariaDB, PostgreSQL
 from support import PATIENCE, Home
 
 PASSWORD = "correct horse"
@@ -52,9 +56,20 @@ class Web:
         return client
 
 
+@pytest.fixture(scope="session")
+def give_database():
+    """Gives a home an empty database of the chosen kind."""
+    if kind := os.environ.get("WEB_TEST_DATABASE"):
+        with {"postgresql": PostgreSQL, "mariadb": MariaDB}[kind]() as server:
+            yield lambda home: home.configure(database__sql_alchemy_conn=server.new_database())
+    else:
+        yield lambda home: None
+
+
 @pytest.fixture
-def serve(home):
+def serve(home, give_database):
     """Starts a server of the test's own."""
+    give_database(home)
     with ExitStack() as cleanup:
 
         def start(command="standalone"):
@@ -80,12 +95,13 @@ def program():
 
 
 @pytest.fixture(scope="module")
-def web(request, tmp_path_factory, settings):
+def web(request, tmp_path_factory, settings, give_database):
     """One for all the tests of a module, with the module's DAGS and `settings`."""
     home = Home(tmp_path_factory.mktemp("home"))
     try:
         home.write("dags.py", getattr(request.module, "DAGS", ""))
         home.configure(**settings)
+        give_database(home)
         made = Web(home)
         with made.clients:
             yield made

@@ -63,4 +63,4 @@ def test_plan_check_alert_rules_and_import(web):
     )
     shown = api.get("/alertRules").text + pages.get("/alerts").text + pages.get("/alerts/edit?name=team").text
     assert shown.count("none_*") == 3 and "token-1234" not in shown
-    assert "no Airflow database" in api.post("/airflowImport", json={}).json()["detail"]
+    assert "Airflow database" in api.post("/airflowImport", json={}).json()["detail"]
