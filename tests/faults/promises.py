@@ -126,7 +126,9 @@ def most_at_once(rig):
 
 
 def check_limits_held(rig):
-    assert all(most <= LIMITS[name] for name, most in most_at_once(rig).items()), most_at_once(rig)
+    most = most_at_once(rig)
+    assert all(most[name] <= LIMITS[name] for name in LIMITS), most
+    assert all(most[name] == LIMITS[name] for name in ("parallelism", "max_active_tasks")), f"not reached: {most}"
 
 
 def check_hostile_files_harmed_only_themselves(rig):

@@ -87,7 +87,8 @@ class Rig:
         settings = {**_SETTINGS, "core__dags_folder": disk / "dags", "core__fernet_key": Fernet.generate_key().decode()}
         if database:
             settings |= {"database__sql_alchemy_conn": database.url, "celery__broker_url": broker.url}
-            settings |= {"core__executor": "CeleryExecutor"}
+            # The task on the queue that nobody serves holds a place for good.
+            settings |= {"core__executor": "CeleryExecutor", "core__parallelism": LIMITS["parallelism"] + 1}
         self.homes = [self._make_home(f"machine{number}", settings) for number in range(4 if database else 1)]
         self.home = self.homes[0]
         self.schedulers = [Service(home, ("scheduler",)) for home in self.homes[:2]]
@@ -195,6 +196,10 @@ class Rig:
         if self._request.done():
             self._request.result()
             self._request = self._user.submit(ask, f"run_{next(self._numbers)}")
+
+    def trigger_now(self):
+        self.acknowledged.append(run := trigger.trigger(self.site, "flow", run_id=f"run_{next(self._numbers)}"))
+        return run
 
     def advance(self, tasks):
         """Keep it busy until so many more tasks of triggered runs are done."""

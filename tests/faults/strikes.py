@@ -12,6 +12,7 @@ from slipstream.model.states import RunState
 from slipstream.store import cluster, dags, runs
 
 from faults.disk import filled
+from faults.rig import LIMITS
 from support import is_alive
 
 
@@ -213,6 +214,30 @@ def clear_running_task(rig, held):
     _await_next_try(rig, held)
 
 
+def kill_scheduler_at_the_limits(rig, held):
+    """Tasks pile up at gates until limits stop them, and the next scheduler must count those that it finds."""
+
+    def reach(limit):
+        def is_full():
+            live = [each for each in rig.ledger["start"][-100:] if limit in each["seats"] and is_alive(each["pid"])]
+            return len(live) >= LIMITS[limit]
+
+        rig.wait(is_full)
+
+    with rig.ledger.closed("flow"):
+        held.release()
+        for _ in range(LIMITS["parallelism"]):
+            rig.trigger_now()
+        reach("max_active_tasks")
+        with rig.ledger.closed("ticks"):
+            reach("parallelism")
+            leader = rig.leader()
+            leader.kill()
+            leader.start()
+            run = rig.trigger_now()
+            rig.wait(lambda: rig.read(runs.get, run.id).state is RunState.RUNNING)
+
+
 def clear_finished_task(rig, held):
     [run] = rig.wait(lambda: rig.read(lambda tx: runs.find(tx, "flow", state=RunState.SUCCESS, limit=1)), feeding=True)
     key = f"flow {run.run_id} pooled {rig.random.randrange(7)}"
@@ -237,7 +262,7 @@ def clear_stubborn_task(rig, held):
 ANYWHERE = (
     *(kill_scheduler, stop_scheduler, freeze_scheduler, kill_schedulers_worker, freeze_schedulers_worker),
     *(kill_warm_parent, kill_task, freeze_task, kill_everything, fill_disk),
-    *(clear_running_task, clear_finished_task, clear_stubborn_task),
+    *(kill_scheduler_at_the_limits, clear_running_task, clear_finished_task, clear_stubborn_task),
 )
 IN_A_CLUSTER = (
     *(kill_celery_worker, freeze_celery_worker, restart_database, kill_database, freeze_database),

@@ -25,7 +25,8 @@ pytestmark = [
 
 
 @pytest.fixture
-def disk(monkeypatch):
+def disk(monkeypatch, tmp_path):
+    """It asks for `tmp_path` so that pytest has made its own folder by now, and not on this disk."""
     with own_disk(mebibytes=192 + TASKS // 40) as folder:
         monkeypatch.setattr(tempfile, "tempdir", str(folder))  # which is where servers keep their data
         yield folder

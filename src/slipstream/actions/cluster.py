@@ -10,14 +10,15 @@ from slipstream.model.errors import UserError
 from slipstream.model.settings import Settings
 from slipstream.store import cluster
 from slipstream.store.cluster import Member
+from slipstream.store.database import Database
 
 
 def uses_celery(settings: Settings) -> bool:
     return any(name.rpartition(".")[2].startswith("Celery") for name in settings.words("core", "executor")[:1])
 
 
-def require_shared_database(is_shared: bool) -> None:
-    if not is_shared:
+def require_shared_database(db: Database) -> None:
+    if not db.is_shared:
         raise UserError("Celery needs a database that all machines reach. Set [database] sql_alchemy_conn to a server.")
 
 

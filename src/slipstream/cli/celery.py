@@ -47,7 +47,7 @@ def worker(queues: str | None, concurrency: int | None, pid: Path | None, log_fi
     log_to_console(file=log_file)
     site = Site.open()
     site.settings.validate()
-    require_shared_database(site.db.is_shared)
+    require_shared_database(site.db)
     names = tuple(name.strip() for name in (queues or site.settings.text("operators", "default_queue")).split(","))
     for name in names:
         check_name("name of a queue", name)

@@ -36,7 +36,7 @@ class Scheduler:
         site = self._site
         site.settings.validate()
         if uses_celery(site.settings):
-            require_shared_database(site.db.is_shared)
+            require_shared_database(site.db)
         with ExitStack() as cleanup:
             site.run_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not site.db.is_shared:

@@ -36,6 +36,7 @@ def work(ti, *limits):
             (FOLDER / "hold-one").unlink()
             record("held", **attempt, home=os.environ["AIRFLOW_HOME"])
             wait_at("held")
+        wait_at(ti.dag_id)
         time.sleep(random.Random(key).random() * 0.03)  # the work, so that tasks are alive together
         record("end", **attempt, process=process)
     return process
