@@ -141,22 +141,6 @@ def first_task():
     return f"{statistics.median(times):.2f} s"
 
 
-def commands():
-    """With 200 DAG files, and a scheduler running."""
-    with bench() as b:
-        for number in range(200):
-            tasks = "chain(*(PythonOperator(task_id=f't{n}', python_callable=nothing) for n in range(10)))"
-            b.write(f"d{number}", f"with DAG('d{number}', schedule=None, **ON): {tasks}")
-        cold = b.command("dags", "list")
-        with b.running():
-            run = b.run("d0")
-            time.sleep(5)
-            lines = [("dags", "list"), ("dags", "trigger", "d1"), ("tasks", "states-for-dag-run", "d0", run.run_id)]
-            times = {" ".join(words[:2]): statistics.median(b.command(*words) for _ in range(5)) for words in lines}
-    times["dags list with no scheduler"] = cold
-    return ", ".join(f"{name} {seconds:.2f} s" for name, seconds in times.items())
-
-
 if __name__ == "__main__":
     report(bare_fork, wide, wide_with_context, wide_templated, bare_bash, wide_bash, wide_empty)
-    report(chain, chain_reading_clock, freshness, first_task, commands)
+    report(chain, chain_reading_clock, freshness, first_task)

@@ -15,7 +15,7 @@ from slipstream.actions.site import Site
 from slipstream.actions.trigger import trigger
 from slipstream.model.settings import Settings
 from slipstream.model.states import RUN_FINISHED
-from slipstream.store import dags, runs
+from slipstream.store import dags, runs, schema
 
 HEADER = """
 import time
@@ -46,7 +46,8 @@ class Bench:
     def command(self, *words):
         """Seconds that a command of the CLI takes."""
         began = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "slipstream", *words], env=self.env, check=True, capture_output=True)
+        done = subprocess.run([sys.executable, "-m", "slipstream", *words], env=self.env, capture_output=True)
+        assert not done.returncode, (words, done.stderr.decode())
         return time.perf_counter() - began
 
     @contextmanager
@@ -85,6 +86,25 @@ class Bench:
 def bench():
     with tempfile.TemporaryDirectory(prefix="slipstream-bench-") as home:
         yield Bench(Path(home))
+
+
+def copy_run(b, run_id, copies):
+    """With its tasks and attempts. It must be the last run; each copy is an hour older than the one before."""
+    numbers = f"WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {copies})"
+    older = "datetime(logical_date, -n || ' hours')"
+    changes = {
+        schema.run: {"id": "id + n", "run_id": "run_id || n", "logical_date": older},
+        schema.task: {"run": "run + n"},
+        schema.attempt: {"run": "run + n", "id": "printf('0%05d', n) || id"},
+    }
+    with b.site.db.write() as tx:
+        for table, changed in changes.items():
+            names = ", ".join(table.columns.keys())
+            values = ", ".join(changed.get(column.name, column.name) for column in table.columns)
+            original = f"(SELECT * FROM {table.name} WHERE {'id' if table is schema.run else 'run'} = {run_id})"
+            tx.exec_driver_sql(
+                f"{numbers} INSERT INTO {table.name} ({names}) SELECT {values} FROM copy CROSS JOIN {original}"
+            )
 
 
 def free_port():

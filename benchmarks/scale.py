@@ -8,7 +8,7 @@ import time
 from datetime import timedelta
 
 import httpx
-from harness import bench, footprint, free_port, report
+from harness import bench, copy_run, footprint, free_port, report
 from sqlalchemy import func, select
 
 from slipstream.actions import accounts
@@ -150,25 +150,6 @@ def long_history(copies=10_000):
         first, before = measure()
         copy_run(b, first.id, copies)
         return f"without: {before}; with: {measure()[1]}"
-
-
-def copy_run(b, run_id, copies):
-    """Each copy is an hour older than the one before."""
-    numbers = f"WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < {copies})"
-    older = "datetime(logical_date, -n || ' hours')"
-    changes = {
-        schema.run: {"id": "id + n", "run_id": "run_id || n", "logical_date": older},
-        schema.task: {"run": "run + n"},
-        schema.attempt: {"run": "run + n", "id": "printf('0%05d', n) || id"},
-    }
-    with b.site.db.write() as tx:
-        for table, changed in changes.items():
-            names = ", ".join(table.columns.keys())
-            values = ", ".join(changed.get(column.name, column.name) for column in table.columns)
-            original = f"(SELECT * FROM {table.name} WHERE {'id' if table is schema.run else 'run'} = {run_id})"
-            tx.exec_driver_sql(
-                f"{numbers} INSERT INTO {table.name} ({names}) SELECT {values} FROM copy CROSS JOIN {original}"
-            )
 
 
 if __name__ == "__main__":
