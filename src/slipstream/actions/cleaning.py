@@ -39,6 +39,9 @@ class Cleaning:
     ) -> None:
         self._site, self._scope, self._now = site, scope, now
         self._kinds, self._batch_size, self._dry_run = kinds, batch_size, dry_run
+        self._reach = (
+            8  # how many runs to size up for the next batch, going by the last: each costs a count of its rows
+        )
         self.counts = Counter[str]()
 
     def steps(self) -> Iterator[None]:
@@ -73,17 +76,17 @@ class Cleaning:
             with db.read() if self._dry_run else db.write() as tx:
                 batch = self._take_batch(tx, waiting)
                 counts = {part: expiry.count_parts(tx, part, batch) for part in parts}
-                attempt_ids = tasks.attempt_ids(tx, batch) if "task_instance" in parts else []
+                attempt_ids = tasks.attempt_ids(tx, batch) if "task_instance" in parts and not self._dry_run else []
                 if not self._dry_run:
                     expiry.remove_parts(tx, parts[0], batch)
             self.counts.update(counts)
-            for attempt_id in () if self._dry_run else attempt_ids:
+            for attempt_id in attempt_ids:
                 remove_log(self._site, attempt_id)
             yield
 
     def _take_batch(self, tx: Connection, waiting: list[int]) -> list[int]:
         """From its end: whole runs, until they have a batch's worth of rows."""
-        candidates = waiting[-_MOST_RUNS_AT_ONCE:]
+        candidates, before = waiting[-self._reach :], len(waiting)
         sizes = expiry.sizes_of_old_runs(tx, candidates, self._scope.before)
         batch, rows = [], 0
         for run_id in reversed(candidates):
@@ -93,6 +96,7 @@ class Cleaning:
                 rows += 1 + sizes[run_id]
                 if rows >= self._batch_size:
                     break
+        self._reach = min(2 * (before - len(waiting)), _MOST_RUNS_AT_ONCE)
         return batch
 
     def _clean_rows(self, kind: str, old: expiry.Old) -> Iterator[None]:

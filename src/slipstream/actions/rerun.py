@@ -15,7 +15,7 @@ from slipstream.model.clock import utcnow
 from slipstream.model.dates import parse_date
 from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
-from slipstream.model.records import UNMAPPED, RunRecord, TaskAddress, TaskKey, TaskRecord
+from slipstream.model.records import UNMAPPED, RunRecord, TaskAddress, TaskRecord
 from slipstream.model.states import FAILED, FINISHED, LIVE, RUN_FINISHED, RunState, TaskState
 from slipstream.store import inbox, runs, tasks
 
@@ -63,7 +63,7 @@ def write_clear(tx: Connection, selection: Selection, *, preview: bool, now: dat
             related = graph.relatives(selection.task_ids, upstream=selection.upstream, downstream=selection.downstream)
             if extra := graph.with_setups_and_teardowns(related) - related:
                 parts.append(replace(selection, task_ids=extra, upstream=False, downstream=False, map_indexes=None))
-        for run, _, found in (each for part in parts for each in _select(tx, part, graph, store_new=not preview)):
+        for run, found in (each for part in parts for each in _select(tx, part, graph, store_new=not preview)):
             if chosen := [task for task in found if task.address not in seen]:
                 seen.update(task.address for task in chosen)
                 touched |= dict.fromkeys(_touched(run, chosen))
@@ -110,11 +110,11 @@ def mark_tasks(
     now = now or utcnow()
     with site.db.read() if preview else site.action() as tx:
         graph = graph_of(tx, find_dag(tx, selection.dag_id))
-        for run, every, chosen in _select(tx, selection, graph, store_new=not preview):
+        for run, chosen in _select(tx, selection, graph, store_new=not preview):
             marked = [task for task in chosen if task.state is not state]
             chosen_ids = {task.task_id for task in chosen}
             below = graph.relatives((task.task_id for task in marked), downstream=True) - chosen_ids
-            freed = [task for task in every.values() if task.task_id in below and task.state in FAILED]
+            freed = tasks.matching(tx, run.id, below, FAILED)
             freed = [task for task in freed if _index_is_wanted(task, selection, graph)]
             freed = [] if state is TaskState.FAILED else freed
             touched += _touched(run, marked + freed)
@@ -153,23 +153,28 @@ def mark_run(
 
 def _select(
     tx: Connection, selection: Selection, graph: Graph, *, store_new: bool
-) -> Iterator[tuple[RunRecord, dict[TaskKey, TaskRecord], list[TaskRecord]]]:
-    """Each run that has a selected task, oldest first, with all its tasks and the selected ones."""
+) -> Iterator[tuple[RunRecord, list[TaskRecord]]]:
+    """Each run that has selected tasks, oldest first, with those."""
     wanted = selection.task_ids
     if wanted is not None:
         wanted = graph.relatives(wanted, upstream=selection.upstream, downstream=selection.downstream)
     for run in reversed(_select_runs(tx, selection)):
-        every = tasks_of(tx, run, store_new=store_new)
+        # A long history is narrowed by the database. An unfinished run may have tasks that are not stored yet.
+        candidates = (
+            tasks.matching(tx, run.id, wanted, selection.states)
+            if run.state in RUN_FINISHED
+            else tasks_of(tx, run, store_new=store_new).values()
+        )
         chosen = [
             task
-            for (task_id, _), task in every.items()
-            if (wanted is None or task_id in wanted)
+            for task in candidates
+            if (wanted is None or task.task_id in wanted)
             and (selection.states is None or task.state in selection.states)
-            and task_id in graph.tasks  # one that the DAG no longer has could not run again
+            and task.task_id in graph.tasks  # one that the DAG no longer has could not run again
             and _index_is_wanted(task, selection, graph)
         ]
         if chosen:
-            yield run, every, sorted(chosen, key=lambda task: (graph.position[task.task_id], task.map_index))
+            yield run, sorted(chosen, key=lambda task: (graph.position[task.task_id], task.map_index))
 
 
 def _index_is_wanted(task: TaskRecord, selection: Selection, graph: Graph) -> bool:

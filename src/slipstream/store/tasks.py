@@ -9,6 +9,8 @@ from slipstream.model.states import TaskState
 from slipstream.store.rows import Rows
 from slipstream.store.schema import attempt, callback, task
 
+_MOST_NAMES = 500  # in one statement
+
 _tasks = Rows(task, TaskRecord)
 _attempts = Rows(attempt, AttemptRecord, fixed=("run", "dag_id", "task_id", "map_index", "try_number"))
 _callbacks = Rows(callback, CallbackRecord)
@@ -41,6 +43,18 @@ def remove(tx: Connection, records: Iterable[TaskRecord]) -> None:
 def named(tx: Connection, run: int, task_ids: Collection[str]) -> list[TaskRecord]:
     """All instances of these tasks."""
     return [each for task_id in task_ids for each in _tasks.all(tx, _named, {"run": run, "task_id": task_id})]
+
+
+def matching(
+    tx: Connection, run: int, task_ids: Collection[str] | None, states: Collection[TaskState | None] | None
+) -> list[TaskRecord]:
+    """None is any."""
+    query = _of_run
+    if task_ids is not None and len(task_ids) <= _MOST_NAMES:
+        query = query.where(task.c.task_id.in_(task_ids))
+    if states is not None:
+        query = query.where(task.c.state.in_(set(states) - {None}) | (task.c.state.is_(None) & (None in states)))
+    return [each for each in _tasks.all(tx, query, {"run": run}) if task_ids is None or each.task_id in task_ids]
 
 
 def deferred(tx: Connection, run: int) -> list[TaskRecord]:
