@@ -88,3 +88,28 @@ def test_a_copy_of_airflows_examples_finds_its_helpers(home, folder):
     home.write(f"{folder}/libs/helper.py", "NAME = 'helped'", "")
     home.write(f"{folder}/d.py", "from airflow.example_dags.libs.helper import NAME\ndag = DAG(NAME, **MANUAL)")
     assert [row["dag_id"] for row in home.rows("dags", "list")] == ["helped"]
+
+
+def test_a_provider_can_keep_its_own_old_paths_and_offer_queues(home):
+    site = home.path / "site"
+    (site / "post-1.dist-info").mkdir(parents=True)
+    (site / "post-1.dist-info/METADATA").write_text("Name: post\nVersion: 1\n")
+    (site / "post-1.dist-info/entry_points.txt").write_text("[apache_airflow_provider]\ninfo = post:info\n")
+    (site / "post.py").write_text(
+        "from airflow.utils.deprecation_tools import add_deprecated_classes\n"
+        "add_deprecated_classes({'old': {'Letters': 'queue.Queue', '*': 'decimal'}}, __name__)\n"
+        "__path__ = []\n"
+        "def info(): return {'package-name': 'post', 'queues': ['post.old.Letters']}\n"
+    )
+    home.env["PYTHONPATH"] = str(site)
+    home.write(
+        "d.py",
+        """
+        from airflow.providers_manager import ProvidersManager
+        from airflow.utils.module_loading import import_string
+        (manager := ProvidersManager()).initialize_providers_queues()
+        for path in (*manager.queue_class_names, "post.old.Decimal"):
+            with DAG(import_string(path).__name__, **MANUAL): pass
+        """,
+    )
+    assert [row["dag_id"] for row in home.rows("dags", "list")] == ["Decimal", "Queue"]

@@ -59,6 +59,7 @@ TABLE: dict[str, tuple[Source, ...]] = {
     "stats sdk.observability.stats": (Source(".providers.telemetry", "Stats"),),
     "utils.log.secrets_masker sdk.log sdk.execution_time.secrets_masker": (Source(".log", "redact"),),
     "utils.types sdk.definitions._internal.types": _utilities("SET_DURING_EXECUTION"),
+    "utils.deprecation_tools": _utilities("add_deprecated_classes"),
     "utils.hashlib_wrapper": _utilities("md5"),
     "utils.module_loading sdk.module_loading": _utilities("iter_namespace is_valid_dotpath"),
     "utils.process_utils": _utilities("patch_environ execute_in_subprocess"),

@@ -79,6 +79,14 @@ class ProvidersManager:
             for package, each in self._entries("dialects")
         }
 
+    @property
+    def queue_class_names(self) -> list[str]:
+        """The kinds of queue that MessageQueueTrigger can watch."""
+        return sorted(self.listed("queues"))
+
+    def initialize_providers_queues(self) -> None:
+        installed_providers()
+
     def listed(self, kind: str) -> list[Any]:
         """All providers' entries under one key, such as `secrets-backends`."""
         return [each for _, each in self._entries(kind)]

@@ -4,12 +4,15 @@ import hashlib
 import os
 import pkgutil
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from slipstream.sdk.exceptions import UnsupportedFeature
+from slipstream.sdk.helpers import import_string
 from slipstream.sdk.notset import ArgNotSet
 
 
@@ -54,3 +57,16 @@ def execute_in_subprocess(cmd: list[str], cwd: str | None = None, env: dict[str,
 
 def renew_from_kt(principal: str | None, keytab: str, exit_on_fail: bool = True) -> int:
     raise UnsupportedFeature("Slipstream does not renew Kerberos tickets. Keep a ticket fresh with kinit or k5start.")
+
+
+def add_deprecated_classes(module_imports: Mapping[str, Mapping[str, str]], package: str, **wording: Any) -> None:
+    """For each old module of the package, its names and their new paths. `*` names a module that has all the rest."""
+    for name, moved in module_imports.items():
+        path = name if name == package else f"{package}.{name}"
+        vars(sys.modules.setdefault(path, ModuleType(path)))["__getattr__"] = partial(_find_moved, path, moved)
+
+
+def _find_moved(module: str, moved: Mapping[str, str], name: str) -> Any:
+    if name not in moved and ("*" not in moved or name.startswith("__")):
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    return import_string(moved.get(name) or f"{moved['*']}.{name}")
