@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from markupsafe import Markup, escape
 from starlette.responses import PlainTextResponse, Response
 
 from slipstream.actions.access import Right
@@ -12,7 +13,7 @@ from slipstream.model.states import DagStatus, RunState
 from slipstream.store import dags, overview, secrets
 from slipstream.store.overview import DagEntry, RunMark
 from slipstream.web import facts, wording
-from slipstream.web.call import Call
+from slipstream.web.call import Call, segment
 from slipstream.web.pages.base import Pager, page, paging_of, render
 from slipstream.web.routing import Open
 
@@ -30,7 +31,8 @@ _FILTERS: dict[str, Callable[[DagEntry], bool]] = {
 @dataclass(frozen=True)
 class Row:
     dag: DagRecord
-    marks: list[RunMark]
+    last: RunMark | None
+    strip: Markup
     next_run: Interval | None
     failure: tuple[str, int] | None  # the task to blame, if the last run failed
 
@@ -53,7 +55,6 @@ def dag_list(call: Call) -> Response:
         pager=Pager(paging, len(chosen)),
         counts={name: len(found) for name, found in by_filter.items()},
         all_tags=sorted(Counter(tag for entry in entries for tag in entry.labels.tags).items()),
-        state_names={state: wording.state_name(state) for state in RunState},
         any_dags=bool(entries),
         broken_files=len(dags.broken_files(call.tx)) if call.may(Right.READ_SITE) else 0,
     )
@@ -99,4 +100,16 @@ def _row(call: Call, dag: DagRecord) -> Row:
     marks = overview.recent_marks(call.tx, dag.dag_id, _STRIP_LENGTH)
     failed = marks and marks[-1].state is RunState.FAILED
     failure = overview.first_failure(call.tx, marks[-1].id) if failed else None
-    return Row(dag, marks, None if dag.paused else facts.next_run(dag, call.now), failure)
+    coming = None if dag.paused else facts.next_run(dag, call.now)
+    return Row(dag, marks[-1] if marks else None, _strip(call.url("dags", dag.dag_id, "runs"), marks), coming, failure)
+
+
+def _strip(runs_url: str, marks: list[RunMark]) -> Markup:
+    """A template is slow over a page's 600 marks. Ids are quoted, and the rest is not the user's text."""
+    base, names = str(escape(runs_url)), {state: wording.state_name(state) for state in RunState}
+    dots = (
+        f'<a class="dot is-{mark.state}" tabindex="-1" href="{base}/{segment(mark.run_id)}" '
+        f'title="{names[mark.state]} · {wording.local(mark.run_after)}"></a>'
+        for mark in marks
+    )
+    return Markup("".join(dots))
