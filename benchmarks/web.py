@@ -69,10 +69,10 @@ OF_TASKS = [
     *(*DATES, "state=failed", "state=success", "state=none", "task_id=task_7", "pool=warehouse"),
     "pool=default_pool",
     *(f"start_date_gte={LAST_YEAR}", "state=failed&order_by=-end_date", "state=success&order_by=-start_date"),
-    *orders("id", "dag_id", "logical_date", "run_after", "start_date", "end_date"),
+    *orders("id", "dag_id", "logical_date", "run_after", "start_date", "end_date", "task_id"),
 ]
 # No index serves these, since each would slow the scheduler. Across all DAGs they read the whole table.
-UNINDEXED = ["duration_gte=30", "try_number=2", "map_index=3", *orders("duration", "state", "task_id", "try_number")]
+UNINDEXED = ["duration_gte=30", "try_number=2", "map_index=3", *orders("duration", "state", "try_number")]
 BIG_TASKS_OF, EVERY_TASK = "/dags/big/dagRuns/day_24/taskInstances", "/dags/~/dagRuns/~/taskInstances"
 LISTS = [
     *each_of("/dags", "tags=team_7", "dag_id_pattern=g_1%25", "last_dag_run_state=failed", *orders("last_run_state")),
@@ -258,8 +258,7 @@ def measure(made, samples, only):
         for title, paths in GROUPS.items():
             if chosen := [path for path in paths if re.search(only, f"{title} {path}")]:
                 time_routes(made.site, client, server, title, chosen, samples)
-        own = sum(each.anonymous for each in server.memory_maps())
-        print(f"The server's memory after all that, without mapped files: {own / 2**20:.0f} MiB")
+        print(f"The server's memory after all that: {server.memory_full_info().pss / 2**20:.0f} MiB (PSS)")
 
 
 def idle(seconds=10):

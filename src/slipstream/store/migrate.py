@@ -8,7 +8,7 @@ from slipstream.model.errors import UserError
 from slipstream.store import cluster, log_chunks, schema, switching_schema, web_schema  # noqa: F401 (for tables)
 from slipstream.store.database import Database
 
-REVISION = "0002"  # the newest migration
+REVISION = "0003"  # the newest migration
 
 _version = Table(schema.VERSION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cache
 from itertools import compress
 from operator import attrgetter
@@ -101,8 +102,10 @@ def search_tasks(
     """A page of them, and how many there are in all. Those that lack what is ordered by come last."""
     paging.sort_keys(_ORDERS)
     of_runs = [*runs.conditions(), *within(wanted.bounds, _BY_RUN)]
-    query = _tasks.select.where(*_own_conditions(tx, wanted))
-    if of_runs or wanted.task_ids:  # looking a task up in each run beats reading every row
+    query = _tasks.select.where(*_own_conditions(wanted))
+    if runs.dag_ids is None and (since := wanted.bounds.get("updated_at_gte") or wanted.bounds.get("updated_at_gt")):
+        query = query.where(*_in_runs_changed(tx, since))
+    if of_runs:
         query = query.where(_in_runs(*of_runs))
     divisions = _by_traits(tx, runs, wanted)
     if wanted.states:
@@ -136,15 +139,15 @@ def _page(tx: Connection, query: Query, of_runs: list[Condition], paging: Paging
     names = [name.removeprefix("-") for name in paging.order_by]
     if not names:
         return fetch(query)
+    if not {*_INDEXED, "id", "task_id"} & set(names):
+        # Rows are read in the order of their keys. Were ties settled backwards, each would displace one in the page.
+        paging = replace(paging, order_by=[*paging.order_by, "id"])
     if _BY_RUN.keys() & names:
         query = query.join(run)
     if total > _FEW and (front := _front(tx, of_runs, paging, total)) is not None:
         found = fetch(query.where(front))
         if len(found) == min(paging.limit, total - paging.offset):
             return found
-    if _OWN.keys() - _INDEXED.keys() - {"id"} >= set(names):
-        # Rows are read in the order of their keys. Were ties settled backwards, each would displace one in the page.
-        paging = replace(paging, order_by=[*paging.order_by, "id"])
     return fetch(query.order_by(_LACKS[names[0]]) if names[0] in _LACKS else query)
 
 
@@ -171,15 +174,18 @@ def _in_states(states: Collection[TaskState | None]) -> Condition:
     return among if TaskState.SUCCESS in states else among & stateless_or_not_a_success
 
 
-def _own_conditions(tx: Connection, wanted: TaskFilter) -> list[Condition]:
+def _own_conditions(wanted: TaskFilter) -> list[Condition]:
     among = {"task_id": wanted.task_ids, "map_index": wanted.map_indexes, "try_number": wanted.try_numbers}
     found = [*(task.c[name].in_(values) for name, values in among.items() if values), *within(wanted.bounds, _OWN)]
     found += within(wanted.bounds, {"updated_at": func.coalesce(task.c.ended_at, task.c.started_at)})
-    if since := wanted.bounds.get("updated_at_gte") or wanted.bounds.get("updated_at_gt"):  # no index serves the above
-        changed = (task.c.ended_at >= since, not_a_success & task.c.ended_at.is_(None))
-        ids = {each for condition in changed for each in tx.scalars(select(task.c.run + 0).where(condition).distinct())}
-        found += [_among(task.c.run, ids)] if len(ids) < _MANY_RUNS else []
     return found + wanted.label.on(func.coalesce(task.c.label, task.c.map_index.cast(Text)))
+
+
+def _in_runs_changed(tx: Connection, since: datetime | float) -> list[Condition]:
+    """No one index serves updated_at, but two between them give the runs to look in."""
+    changed = (task.c.ended_at >= since, not_a_success & task.c.ended_at.is_(None))
+    ids = {each for condition in changed for each in tx.scalars(select(task.c.run + 0).where(condition).distinct())}
+    return [_among(task.c.run, ids)] if len(ids) < _MANY_RUNS else []
 
 
 def _by_traits(tx: Connection, runs: RunFilter, wanted: TaskFilter) -> list[_Division]:
@@ -191,7 +197,13 @@ def _by_traits(tx: Connection, runs: RunFilter, wanted: TaskFilter) -> list[_Div
     inside: dict[Version, frozenset[str] | None] = {}  # None: all its tasks
     outside: dict[Version, frozenset[str] | None] = {}
     marks = [each for name, trait in wanted.traits.items() if (each := _marks_in_json(name, trait))]
+    # Most versions leave a pool or a queue at its default throughout, which is then not written out.
+    keys = [f'"{name}":' for name, _ in tests]
+    defaults_fit = not wanted.group and all(name != "name" and fits(getattr(_DEFAULT, name)) for name, fits in tests)
     for dag_id, version, text in versions:
+        if defaults_fit and not any(key in text for key in keys):
+            inside[dag_id, version] = None
+            continue
         every = _traits.decode(text) if all(any(mark in text for mark in each) for each in marks) else []
         fitting = [each for each in every if wanted.group in each.groups] if wanted.group else every
         for name, fits in tests:

@@ -73,4 +73,6 @@ stateless_or_not_a_success = task.c.state.is_(None) | not_a_success
 partial_index("slipstream_task_by_state", task.c.state, where=stateless_or_not_a_success)
 partial_index("slipstream_task_by_start", task.c.started_at, where=task.c.started_at.is_not(None))
 partial_index("slipstream_task_by_end", task.c.ended_at, where=task.c.ended_at.is_not(None))
+# Written once for each task, as its key never changes. Being narrow, it is also what counting all tasks goes through.
+Index("slipstream_task_by_id", task.c.task_id)
 Index("slipstream_run_by_due_time", run.c.dag_id, run.c.run_after)

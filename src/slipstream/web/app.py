@@ -36,7 +36,6 @@ def create_app(site: Site) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
-        site.db.favour_long_reads()
         yield
         site.db.close()
 

@@ -51,9 +51,6 @@ class Database(ABC):
     def check_fits(self, what: str, value: object) -> None:  # noqa: B027 (most take anything that we do)
         """Refuse a value that as JSON is within Slipstream's limits but beyond this database's."""
 
-    def favour_long_reads(self) -> None:  # noqa: B027 (a server needs no telling)
-        """For a process whose queries go through much of a table."""
-
     def continue_ids(self, tx: Connection) -> None:  # noqa: B027 (most databases do so by themselves)
         """After rows were inserted with their ids: make new ids follow on from those."""
 

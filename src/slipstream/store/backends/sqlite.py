@@ -50,11 +50,6 @@ class Sqlite(Database):
             self._observer = self._observer or sqlite3.connect(self.path, check_same_thread=False)
             return int(self._observer.execute("PRAGMA data_version").fetchall()[0][0])
 
-    def favour_long_reads(self) -> None:
-        """Mapped, a page is not copied to be looked at. The memory is the system's own cache of the file."""
-        event.listen(self.engine, "connect", lambda raw, _: raw.execute(f"PRAGMA mmap_size = {2**40}").close())
-        self.engine.dispose()
-
     def copy_to(self, path: Path) -> None:
         """A compact copy of one moment, ready for use. Writers carry on meanwhile."""
         path.touch(mode=0o600, exist_ok=False)
