@@ -165,9 +165,7 @@ def test_a_mutation_hook_and_a_weight_strategy_place_each_try(home):
     )
     home.start()
     run = home.trigger("d")
-    home.wait(
-        lambda: "'retries' does not exist" in "".join(each.reason or "" for each in home.read(tasks.of_run, run.id))
-    )
+    home.wait(lambda: any(each.blocker and each.blocker.pool == "retries" for each in home.read(tasks.of_run, run.id)))
     pools.set_pools(home.site, [PoolRecord("retries", 1)])
     assert home.finished(run).state == "success"
     assert home.notes("tries") == ["default default_pool 3", "patient retries 2", *["patient retries 1"] * 2]
