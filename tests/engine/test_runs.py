@@ -367,3 +367,14 @@ def test_a_retired_dag_leaves_memory_and_comes_back_with_its_runs(sim, restart):
     sim.drain()
     assert sim.dags_in_memory == {"done"}
     assert [job.run.dag_id for job in sim.started] == ["done", "busy", "done"]
+
+
+def test_with_use_job_schedule_off_only_triggers_start_runs(simulate):
+    sim = simulate(scheduler__use_job_schedule=False)
+    sim.define(task("a"), schedule=DAILY, window=Window(utc("2024-05-01")), catchup=True)
+    sim.drain()
+    assert sim.runs() == []
+    run = sim.trigger()
+    sim.drain()
+    assert [(each.run_id, each.state) for each in sim.runs()] == [(run.run_id, RunState.SUCCESS)]
+    assert "use_job_schedule is False" in sim.why()

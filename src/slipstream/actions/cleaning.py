@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from slipstream.actions import audit
@@ -138,7 +139,7 @@ def _unneeded_runs(tx: Connection, dag: DagRecord, before: datetime, now: dateti
 
     depends_on_past and the prev_* dates look at the last run, the last that was not manual, and the last success.
     """
-    following = next(upcoming(dag, now), None)
+    following = next(upcoming(replace(dag, rules=replace(dag.rules, scheduled=True)), now), None)
     needed = {run.id for run in runs.newest(tx, dag.dag_id, dag.spec.max_consecutive_failures or 0, finished=True)}
     old: list[int] = []
     last: dict[tuple[str, bool], int] = {}

@@ -38,7 +38,7 @@ class Calendar:
 
     @property
     def room_for_new_runs(self) -> int:
-        return 0 if self.holds() else self._room(None) - len(self._lanes.get(None, ()))
+        return 0 if self.holds() or not self.dag.rules.scheduled else self._room(None) - len(self._lanes.get(None, ()))
 
     @property
     def list_is_used_up(self) -> bool:

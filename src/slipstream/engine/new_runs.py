@@ -65,6 +65,8 @@ def checked_conf(spec: DagSpec, conf: Mapping[str, Any] | None) -> str:
 
 def upcoming(dag: DagRecord, now: datetime) -> Iterator[Interval]:
     """The scheduled runs still to be made, if the DAG were unpaused now."""
+    if not dag.rules.scheduled:
+        return
     timetable = timetable_for(dag.spec.schedule, dag.rules)
     last = dag.last_scheduled
     while last := timetable.following(last, dag.spec.window, catchup=dag.rules.catchup(dag.spec), now=now):

@@ -43,6 +43,8 @@ def why_no_new_run(dag: DagRecord, now: datetime, held: str | None, awaited: Con
     """`awaited` is the part of its condition on assets that is not met yet."""
     if dag.spec.parent_dag:
         return held or f"It is a SubDAG, and runs when its task in {dag.spec.parent_dag} does."
+    if not dag.rules.scheduled:
+        return held or "It runs only when triggered, since [scheduler] use_job_schedule is False."
     if dag.spec.assets and dag.spec.schedule == Named("never"):
         full = f"Its assets are updated, and it waits for runs to end: max_active_runs is {dag.spec.max_active_runs}."
         return held or (f"It waits for an update of {in_words(awaited)}." if awaited else full)

@@ -46,7 +46,7 @@ DEFAULTS: dict[str, dict[str, str]] = {
     "standard": {"venv_install_method": "auto"},
     "sensors": {"default_timeout": "604800"},
     "operators": {"default_owner": "airflow", "default_queue": "default", "default_deferrable": "False"},
-    "scheduler": {"min_file_process_interval": "30", "parsing_processes": "2"},
+    "scheduler": {"min_file_process_interval": "30", "parsing_processes": "2", "use_job_schedule": "True"},
     "oidc": {
         "issuer": "",
         "client_id": "",

@@ -15,6 +15,7 @@ class Rules(Struct, frozen=True):
     cron_intervals: bool  # a cron's run covers [tick, next tick) and starts at its end
     delta_intervals: bool
     catchup_by_default: bool
+    scheduled: bool = True  # False: neither its schedule nor its assets start runs
 
     @property
     def daily_by_default(self) -> bool:
@@ -75,8 +76,9 @@ def choose_rules(settings: Settings, spec: DagSpec, fileloc: str, pinned: Era | 
             return era == 2
         return settings.boolean("scheduler", key)
 
+    cron, delta = flag("create_cron_data_intervals"), flag("create_delta_data_intervals")
     return Rules(
-        era, source, flag("create_cron_data_intervals"), flag("create_delta_data_intervals"), flag("catchup_by_default")
+        era, source, cron, delta, flag("catchup_by_default"), settings.boolean("scheduler", "use_job_schedule")
     )
 
 
