@@ -230,3 +230,18 @@ def test_a_stream_of_tasks_moves_on_to_a_newer_reading_of_its_file(home):
     run = home.trigger("d", logical_date=datetime(2024, 1, 1, tzinfo=UTC))
     home.wait(lambda: sum(times > 1 for times in Counter(home.notes("readings")).values()) > 1)
     assert "failed" not in home.states(run).values()
+
+
+def test_tasks_that_are_forked_with_numpy_loaded_draw_numbers_of_their_own(home):
+    home.write(
+        "d.py",
+        """
+        import numpy.random
+        with DAG("d", **MANUAL):
+            for number in range(10):
+                task(lambda: note("drawn", numpy.random.random()), task_id=f"t{number}")()
+        """,
+    )
+    home.start()
+    home.run("d")
+    assert len(set(home.notes("drawn"))) == 10

@@ -8,6 +8,7 @@ import socket
 import sys
 import threading
 from contextlib import suppress
+from types import ModuleType
 
 from slipstream.model.children import MOST_FORKS_AT_ONCE, Exited, Forked
 from slipstream.model.wire import frame
@@ -17,6 +18,7 @@ from slipstream.runtime.signals import set_handler
 _FORK_REQUEST_BYTES = len(frame(None))
 # Libraries that keep threads or connections in native code, which a forked child would inherit broken.
 _NOT_FORKABLE = ("grpc", "tensorflow", "jax", "polars", "duckdb", "obstore", "jpype", "confluent_kafka", "ray")
+_TWISTER_WORDS = 624
 PEAK_MEMORY_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -105,9 +107,17 @@ def _become_child(descriptors: list[int], first: int) -> socket.socket:
         if descriptor != channel:
             os.close(descriptor)
     os.set_inheritable(channel, False)
-    if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds its own generator
-        numpy_random.seed()
+    if "numpy.random" in sys.modules:  # Python reseeds its own generator
+        _reseed(sys.modules["numpy"])
     return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel)
+
+
+def _reseed(numpy: ModuleType) -> None:
+    try:  # a whole state costs half as much as a seed, which is first hashed
+        state = numpy.frombuffer(os.urandom(4 * _TWISTER_WORDS), numpy.uint32)
+        numpy.random.set_state(("MT19937", state, _TWISTER_WORDS))
+    except ValueError:  # it has been given another kind of generator
+        numpy.random.seed()
 
 
 def _reap(peer: socket.socket, children: set[int]) -> None:

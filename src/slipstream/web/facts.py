@@ -24,6 +24,7 @@ from slipstream.store import secrets as stored_secrets
 from slipstream.timetables.ticks import PRESETS
 from slipstream.web.call import Call
 
+_MOST_NEXT_RUNS = 20_000
 _next_runs: dict[str, tuple[object, Interval | None]] = {}  # by DAG: what it was worked out from, and the run
 
 
@@ -53,6 +54,8 @@ def next_run(dag: DagRecord, now: datetime) -> Interval | None:
     follows_clock = not (dag.rules.catchup(spec) and spec.window.start)
     if known_inputs != inputs or coming is None or (follows_clock and coming.due <= now):
         coming = next(upcoming(dag, now), None)
+        if len(_next_runs) > _MOST_NEXT_RUNS:  # files may define ever new DAGs
+            _next_runs.clear()
         _next_runs[dag.dag_id] = inputs, coming
     return coming
 
