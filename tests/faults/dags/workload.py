@@ -29,7 +29,8 @@ def called_back(context):
     record("callback", key=context["run_id"])
 
 
-with DAG("flow", schedule=None, max_active_tasks=6, on_success_callback=called_back, **COMMON):
+# However many runs the faults have left behind, a new one starts.
+with DAG("flow", schedule=None, max_active_tasks=6, max_active_runs=1000, on_success_callback=called_back, **COMMON):
 
     @task
     def plain(ti):
