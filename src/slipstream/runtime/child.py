@@ -22,7 +22,7 @@ from slipstream.runtime.attempt import Progress, flush_output, instance_for, run
 from slipstream.runtime.callbacks import run_callback
 from slipstream.runtime.describe import describe_file, with_subdags
 from slipstream.runtime.guard import stand_guard
-from slipstream.runtime.huge_pages import gather_heap
+from slipstream.runtime.huge_pages import gather_heap, heap_in_one_piece
 from slipstream.runtime.inspection import inspect_file
 from slipstream.runtime.link import Link
 from slipstream.runtime.loading import LoadedFile, load_file
@@ -78,9 +78,10 @@ def _load_for(job: AttemptJob | CallbackJob) -> LoadedFile:
 
 def _preload(libraries: tuple[str, ...]) -> Prepared:
     descriptors = parent.open_descriptors()
-    for name in libraries:
-        with suppress(Exception):  # whoever needs it gets the error, and the others are still worth having
-            importlib.import_module(name)
+    with heap_in_one_piece():
+        for name in libraries:
+            with suppress(Exception):  # whoever needs it gets the error, and the others are still worth having
+                importlib.import_module(name)
     tracking.PRELOADED.update(libraries)
     gather_heap()
     return Prepared(parent.is_safe_to_fork(descriptors))
