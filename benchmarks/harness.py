@@ -2,6 +2,7 @@
 
 import os
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -29,7 +30,11 @@ from airflow.operators.empty import EmptyOperator
 from airflow.operators.python import PythonOperator
 ON = dict(start_date=datetime(2024, 1, 1), is_paused_upon_creation=False)
 def nothing(): pass
+def mark():
+    with open({marks!r}, "a") as file: print(time.time(), file=file)
 """
+MARKING = "PythonOperator(task_id='t', python_callable=mark)"
+ROUNDS = 5
 
 
 class Bench:
@@ -41,7 +46,7 @@ class Bench:
         self.site = Site(Settings(self.env))
 
     def write(self, name, body):
-        (self.home / "dags" / f"{name}.py").write_text(HEADER + body)
+        (self.home / "dags" / f"{name}.py").write_text(HEADER.format(marks=str(self.home / "marks")) + body)
 
     def command(self, *words):
         """Seconds that a command of the CLI takes."""
@@ -80,6 +85,23 @@ class Bench:
         run = self.wait(lambda tx: (run := runs.get(tx, started.id)).state in RUN_FINISHED and run, pause)
         assert run.state == "success", run
         return run
+
+    def rate(self, dag_id, count):
+        """Tasks a second, from the trigger's commit to the run's end."""
+        run = self.run(dag_id)
+        return count / (run.ended_at - run.queued_at).total_seconds()
+
+    def take_marks(self, count):
+        """When each of the next so many marking tasks ran."""
+        path = self.home / "marks"
+        self.wait(lambda _: path.exists() and path.read_text().count("\n") >= count, pause=0.2 if count > 99 else 0.02)
+        times = sorted(map(float, path.read_text().split()))
+        path.unlink()
+        return times
+
+    def rate_of_marks(self, count):
+        times = self.take_marks(count)
+        return (len(times) - 1) / (times[-1] - times[0])
 
 
 @contextmanager
@@ -120,6 +142,29 @@ def footprint(pid):
             memory += process.memory_full_info().pss / 1e6
             cpu += sum(process.cpu_times()[:4])
     return memory, cpu
+
+
+def forks_a_second(child=lambda: os._exit(0), forks=1000):
+    """The floor: two copies of this process that do nothing but fork and wait."""
+
+    def fork_and_wait():
+        for _ in range(forks):
+            os.waitpid(os.fork() or child(), 0)
+        os._exit(0)
+
+    began = time.perf_counter()
+    for pid in [os.fork() or fork_and_wait() for _ in range(2)]:
+        os.waitpid(pid, 0)
+    return 2 * forks / (time.perf_counter() - began)
+
+
+def compare_rates(measures, rounds=ROUNDS):
+    """They take turns, so that a change in the machine's speed touches them alike. Shares are of the first."""
+    found = [[measure() for measure in measures.values()] for _ in range(rounds)]
+    for name, rates in zip(measures, zip(*found, strict=True), strict=True):
+        share = statistics.median(rate / each[0] for rate, each in zip(rates, found, strict=True))
+        spread = f"({min(rates):.0f} to {max(rates):.0f})"
+        print(f"{name:<44}{statistics.median(rates):6.0f} a second {spread:<18}{share:6.0%}", flush=True)
 
 
 def report(*measures):
