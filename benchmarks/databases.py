@@ -12,16 +12,13 @@ import statistics
 import sys
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import psutil
 from harness import bench
+from throwaway import KINDS
 
 from slipstream.actions.site import Site
 from slipstream.model.settings import Settings
-
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from servers import KINDS
 
 ROUNDS, WIDTH, LENGTH = 3, 1000, 100
 DAGS = f"""

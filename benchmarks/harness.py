@@ -144,20 +144,6 @@ def footprint(pid):
     return memory, cpu
 
 
-def forks_a_second(child=lambda: os._exit(0), forks=1000):
-    """The floor: two copies of this process that do nothing but fork and wait."""
-
-    def fork_and_wait():
-        for _ in range(forks):
-            os.waitpid(os.fork() or child(), 0)
-        os._exit(0)
-
-    began = time.perf_counter()
-    for pid in [os.fork() or fork_and_wait() for _ in range(2)]:
-        os.waitpid(pid, 0)
-    return 2 * forks / (time.perf_counter() - began)
-
-
 def compare_rates(measures, rounds=ROUNDS):
     """They take turns, so that a change in the machine's speed touches them alike. Shares are of the first."""
     found = [[measure() for measure in measures.values()] for _ in range(rounds)]

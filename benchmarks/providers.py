@@ -9,7 +9,8 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
-from harness import bench, compare_rates, forks_a_second
+from floor import forks_a_second
+from harness import bench, compare_rates
 
 IMPORTS = "import pandas\nfrom airflow.providers.postgres.hooks.postgres import PostgresHook\n"
 WORK = "assert PostgresHook('db').get_uri() and len(pandas.DataFrame({'n': [1, 2, 3]})) == 3"

@@ -4,9 +4,12 @@ Usage: python benchmarks/rates.py
 """
 
 import os
+import subprocess
+import sys
 import time
 
-from harness import MARKING, bench, compare_rates, forks_a_second
+import floor
+from harness import MARKING, bench, compare_rates
 
 from slipstream.actions.dags import set_paused
 from slipstream.store import dags
@@ -76,7 +79,7 @@ if __name__ == "__main__":
     compare_rates(
         {
             "One wide DAG": lambda: wide("python_callable=nothing"),
-            "Bare forks": forks_a_second,
+            "Bare forks of this process": floor.forks_a_second,
             "With a template in each task": lambda: wide(
                 "python_callable=lambda day: None, op_args=['{{ ds }} %d' % n]"
             ),
@@ -86,7 +89,7 @@ if __name__ == "__main__":
             "500 small DAGs": small_dags,
             "A catchup of 2,000 runs": catchup,
             "BashOperator": lambda: wide("bash_command='true'", "BashOperator"),
-            "Bare bash -c": lambda: forks_a_second(lambda: os.execvp("bash", ["bash", "-c", "true"]), forks=500),
+            "Bare bash -c": lambda: floor.forks_a_second(lambda: os.execvp("bash", ["bash", "-c", "true"]), forks=500),
             "EmptyOperator": empty,
         }
     )

@@ -3,6 +3,7 @@
 Usage: python benchmarks/scale.py [NAME ...]
 """
 
+import os
 import time
 from datetime import timedelta
 
@@ -43,7 +44,7 @@ def a_tenth_as_many():
 
 
 def long_history(copies=10_000):
-    """A DAG of 500 tasks, before and after its first run is copied until there are ten million tasks and attempts."""
+    """A DAG of 500 tasks, before and after its first run is copied to ten million rows, of tasks and attempts."""
 
     def measure():
         began = time.time()
@@ -60,6 +61,8 @@ def long_history(copies=10_000):
         b.command("dags", "list")
         first, before = measure()
         copy_run(b, first.id, copies)
+        b.site.db.close()
+        os.sync()  # or the scheduler's first commit waits for the copies to reach the disk
         return f"without: {before}; with: {measure()[1]}"
 
 

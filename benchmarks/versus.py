@@ -1,9 +1,9 @@
 """The same DAG files under Slipstream and under Apache Airflow, measured from outside, in one run.
 
-Usage: python benchmarks/versus.py [--airflow PATH --airflow-database URL] [--chart FILE.svg]
+Usage: python benchmarks/versus.py [--airflow PATH]... [--chart FILE.svg]
 
-PATH is the `airflow` command of an environment of its own, and URL an empty PostgreSQL database. Airflow gets its
-LocalExecutor, tuned for latency, and fewer tasks, so that it ends in minutes.
+PATH is the `airflow` command of an environment of its own, with the `postgres` extra. Airflow gets a throwaway
+PostgreSQL server, its LocalExecutor, tuned for latency, and fewer tasks, so that it ends in minutes.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from pathlib import Path
 import chart
 import psutil
 from harness import footprint, free_port
+from throwaway import KINDS
 
 TUNED = {
     "CORE__EXECUTOR": "LocalExecutor",
@@ -119,17 +120,15 @@ def measure(command, settings, width, length):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--airflow", type=Path)
-    parser.add_argument("--airflow-database")
+    parser.add_argument("--airflow", type=Path, action="append", default=[])
     parser.add_argument("--chart", type=Path)
     given = parser.parse_args()
-    if bool(given.airflow) != bool(given.airflow_database):
-        parser.error("--airflow and --airflow-database go together")
     results = {"Slipstream": measure(Path(sys.executable).with_name("slipstream"), {}, 1000, 200)}
-    if given.airflow:
-        version = subprocess.check_output([given.airflow, "version"], text=True).split()[-1]
-        settings = TUNED | {"DATABASE__SQL_ALCHEMY_CONN": given.airflow_database}
-        results[f"Airflow {version}"] = measure(given.airflow, settings, 60, 20)
+    for airflow in given.airflow:
+        version = subprocess.check_output([airflow, "version"], text=True).split()[-1]
+        with KINDS["postgresql"](durable=True) as database:
+            settings = TUNED | {"DATABASE__SQL_ALCHEMY_CONN": database.url}
+            results[f"Airflow {version}"] = measure(airflow, settings, 60, 20)
     for what in results["Slipstream"]:
         print(f"{what:<30}", *(f"{name} {chart.figure(found[what]):<8}" for name, found in results.items()))
     if given.chart:
