@@ -80,9 +80,8 @@ if __name__ == "__main__":
         {
             "One wide DAG": lambda: wide("python_callable=nothing"),
             "Bare forks of this process": floor.forks_a_second,
-            "With a template in each task": lambda: wide(
-                "python_callable=lambda day: None, op_args=['{{ ds }} %d' % n]"
-            ),
+            "… of an empty interpreter": lambda: int(subprocess.check_output([sys.executable, floor.__file__])),
+            "Templated": lambda: wide("python_callable=lambda day: None, op_args=['{{ ds }} %d' % n]"),
             "Taking **context": lambda: wide("python_callable=lambda **context: context['ds']"),
             "Mapped": mapped,
             "TaskFlow, passing XComs": passing_xcoms,
