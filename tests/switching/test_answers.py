@@ -3,12 +3,13 @@
 import pytest
 
 from slipstream.actions import pools, secrets, variable_history
+from slipstream.actions.rerun import mark_run
 from slipstream.actions.resume import resume
 from slipstream.actions.status import Status
 from slipstream.actions.why import explain
 from slipstream.model.errors import UserError
 from slipstream.model.records import PoolRecord, TaskRecord, VariableRecord
-from slipstream.model.states import TaskState
+from slipstream.model.states import RunState, TaskState
 from slipstream.store import runs, tasks
 from slipstream.store import variable_history as stored_history
 
@@ -115,6 +116,25 @@ def test_history_is_sealed_and_survives_deletion_and_a_new_key(home):
     assert variable_history.forget(site, "api_token") == 4
     with pytest.raises(UserError, match="no earlier value"):
         variable_history.restore(site, "api_token")
+
+
+def test_resuming_repeats_tasks_that_were_cut_off_but_not_one_that_chose_to_skip(home):
+    home.write(
+        "dags.py",
+        """
+        from airflow.exceptions import AirflowSkipException
+        def decline(): raise AirflowSkipException("The run has nothing to load.")
+        with DAG("etl", **MANUAL):
+            PythonOperator(task_id="declines", python_callable=decline)
+            PythonOperator(task_id="waits", python_callable=print, pool="closed")
+        """,
+    )
+    pools.set_pools(home.site, [PoolRecord("closed", 0)])
+    home.start()
+    run = home.trigger("etl")
+    home.wait(lambda: (task := home.task(run, "declines")) and task.state is TaskState.SKIPPED)
+    mark_run(home.site, "etl", run.run_id, RunState.FAILED)
+    assert [each.task_id for each in resume(home.site, ["etl"], preview=True)] == ["waits"]
 
 
 def test_waiting_gives_the_result_and_resuming_repeats_only_what_it_must(home):

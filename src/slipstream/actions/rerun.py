@@ -16,7 +16,7 @@ from slipstream.model.dates import parse_date
 from slipstream.model.errors import UserError
 from slipstream.model.notices import RunChanged
 from slipstream.model.records import UNMAPPED, RunRecord, TaskAddress, TaskRecord
-from slipstream.model.states import FAILED, FINISHED, LIVE, RUN_FINISHED, RunState, TaskState
+from slipstream.model.states import FAILED, FINISHED, LIVE, RUN_FINISHED, CutOff, RunState, TaskState
 from slipstream.store import inbox, runs, tasks
 
 
@@ -132,7 +132,7 @@ def mark_run(
 ) -> list[Touched]:
     """End a run. A success makes every task one; a failure fails running tasks and skips those that wait."""
     now = now or utcnow()
-    succeeded, reason = state is RunState.SUCCESS, f"The run was marked {state}."
+    succeeded, reason = state is RunState.SUCCESS, f"{CutOff.MARKED} {state}."
     with site.db.read() if preview else site.action() as tx:
         run = find_run(tx, dag_id, run_id)
         settled = {TaskState.SUCCESS, TaskState.REMOVED} if succeeded else FINISHED

@@ -12,11 +12,8 @@ from slipstream.actions.site import Site
 from slipstream.engine.graph import Graph
 from slipstream.model.clock import utcnow
 from slipstream.model.records import RunRecord, TaskRecord
-from slipstream.model.states import FAILED, FINISHED, RunState, TaskState
+from slipstream.model.states import FAILED, FINISHED, CutOff, RunState, TaskState
 from slipstream.store import runs
-
-# How the reason begins of a task that was skipped because its run was ended over its head.
-_CUT_OFF = ("The run ", "fail_fast:")
 
 
 def resume(
@@ -60,7 +57,7 @@ def _to_repeat(run: RunRecord, every: list[TaskRecord], graph: Graph) -> list[Ta
     skipped = [task for task in every if task.state is TaskState.SKIPPED]
     chosen = [task for task in every if task.state in FAILED]
     if run.state is RunState.FAILED:
-        chosen += [task for task in skipped if (task.reason or "").startswith(_CUT_OFF)]
+        chosen += [task for task in skipped if (task.reason or "").startswith(tuple(CutOff))]
         chosen += [task for task in every if task.state not in FINISHED]
         chosen = chosen or skipped  # Airflow keeps no reason for the skips of a run that timed out
     task_ids = {task.task_id for task in chosen}

@@ -15,7 +15,7 @@ from slipstream.engine.timers import Timers
 from slipstream.engine.waits import Waits
 from slipstream.model.jobs import AttemptJob, Outcome, Stop, new_job_id
 from slipstream.model.records import AttemptRecord, CallbackEvent, CallbackRecord, PoolRecord, TaskKey, TaskRecord
-from slipstream.model.states import FINISHED, LIVE, PARKED, RunState, TaskState
+from slipstream.model.states import FINISHED, LIVE, PARKED, CutOff, RunState, TaskState
 from slipstream.model.waits import Blocker, Wakening, topic
 
 
@@ -208,7 +208,7 @@ class Flow:
     def _settle(self, run: _Run, now: datetime) -> None:
         active = run.active
         if active.first_failure and active.dag.spec.fail_fast:
-            reason = f"fail_fast: {active.first_failure} failed."
+            reason = f"{CutOff.FAILED_FAST} {active.first_failure} failed."
             active.abandon(now, reason, running_become=TaskState.FAILED, spare_teardowns=True)
             self.stop_superseded(active.record.id, active.tasks)
         for task in active.examine(now):
@@ -295,7 +295,7 @@ class Flow:
 
     def _time_out(self, run: _Run, now: datetime) -> None:
         active = run.active
-        reason = f"The run passed its dagrun_timeout of {timedelta(seconds=active.dag.spec.run_timeout or 0)}."
+        reason = f"{CutOff.TIMED_OUT} of {timedelta(seconds=active.dag.spec.run_timeout or 0)}."
         active.abandon(now, reason, running_become=TaskState.SKIPPED)
         self.stop_superseded(active.record.id, active.tasks)
         self._collect(run, now)

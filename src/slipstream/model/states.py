@@ -86,3 +86,11 @@ FINISHED = SUCCEEDED | FAILED | {TaskState.REMOVED}
 LIVE = frozenset({TaskState.QUEUED, TaskState.RUNNING})  # it has an attempt; a queued one awaits a Celery worker
 PARKED = frozenset({TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE})  # in the middle of a try, without a process
 RUN_FINISHED = frozenset({RunState.SUCCESS, RunState.FAILED})
+
+
+class CutOff(StrEnum):
+    """How the reason begins of a task whose run was ended over its head. Stored reasons are known by these words."""
+
+    MARKED = "The run was marked"
+    TIMED_OUT = "The run passed its dagrun_timeout"
+    FAILED_FAST = "fail_fast:"
