@@ -91,6 +91,20 @@ def test_responses_fit_the_openapi_document(web, version):
     assert checked >= 25
 
 
+def test_v1_answers_with_only_the_fields_asked_for(web):
+    api = web.api(1)
+    listed = api.get("/dags/failing/dagRuns?fields=dag_run_id,state&order_by=execution_date&limit=1").json()
+    assert listed == {"dag_runs": [{"dag_run_id": "day 1", "state": "failed"}], "total_entries": 3}
+    assert api.get("/dags/failing/dagRuns/day 2?fields=state").json() == {"state": "failed"}
+    assert api.get("/dags?tags=nightly&fields=dag_id&fields=tags").json()["dags"] == [
+        {"dag_id": "etl", "tags": [{"name": "nightly"}]}
+    ]
+    assert api.get("/dags/daily/details?fields=catchup").json() == {"catchup": False}
+    refused = api.get("/dags/daily?fields=catchup")
+    assert refused.status_code == 400 and "There is no field 'catchup'" in refused.json()["detail"]
+    assert web.api(2).get("/dags?fields=dag_id").status_code == 422
+
+
 def test_paging_ordering_and_filters(web):
     one, two = web.api(1), web.api(2)
     page = one.get("/dags/failing/dagRuns?order_by=-execution_date&limit=2&offset=1")

@@ -19,7 +19,7 @@ from slipstream.model.errors import UserError
 from slipstream.model.sizes import MAX_COUNT
 from slipstream.store.filters import COMPARISONS, Pattern
 from slipstream.store.paging import Paging
-from slipstream.web.api.shaping import V2, Called, Listing, fields_of, is_list, read, shaped
+from slipstream.web.api.shaping import V1, V2, Called, Listing, fields_of, is_list, read, shaped
 from slipstream.web.call import Call
 from slipstream.web.routing import ROUTES, Failure, Open, Route, json_response, status_of, text_of
 
@@ -35,6 +35,7 @@ Index = Annotated[int, Meta(ge=-1, le=MAX_COUNT)]
 Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 NoteText = Annotated[str, Meta(max_length=LONGEST_NOTE)]
 Like = V2[str | None]
+Selection = V1[Annotated[list[str], Meta(description="Answer with only these fields.")]]
 Date = Annotated[str, Meta(description="ISO 8601. Without an offset, in [core] default_timezone.")]
 
 
@@ -63,6 +64,10 @@ class Masked(Struct, kw_only=True):
 
     def allows(self, name: str) -> bool:
         return not self.update_mask or name in ",".join(self.update_mask).split(",")
+
+
+class Selecting(Struct):
+    fields: Selection = []
 
 
 @dataclass(frozen=True)
@@ -154,14 +159,23 @@ def _handler(operation: Operation) -> Callable[[Call], Response]:
         arguments = {"query": _query_of(call, hints.get("query", Struct))}
         if "body" in hints:
             arguments["body"] = body_of(call, hints["body"])
+        if selection := getattr(arguments["query"], "fields", []):
+            _check_selection(selection, hints["return"], call.version)
         result = operation.function(call, **{name: value for name, value in arguments.items() if name in hints})
         if isinstance(result, Response):
             return result
         if operation.status == 204:
             return Response(status_code=204)
-        return json_response(shaped(result, call.version, plural), operation.status)
+        return json_response(shaped(result, call.version, plural, selection), operation.status)
 
     return handle
+
+
+def _check_selection(selection: list[str], returned: Any, version: int) -> None:
+    shape = get_args(returned)[0] if get_origin(returned) is Listing else returned
+    known = [field.name for field in fields_of(shape, version)]
+    if unknown := [name for name in selection if name not in known]:
+        raise InvalidError(f"There is no field {unknown[0]!r}. These are: {', '.join(known)}.")
 
 
 def _query_of(call: Call, struct: type[Struct]) -> Struct:

@@ -114,7 +114,7 @@ _POOLS = _Kind(
     config.add_pool,
     config.NewPool,
 )
-_RUNS = _Kind(NamedRun, _IN_RUN, runs.get_run, runs.mark_run, runs.delete_run, label="{dag_id}.{dag_run_id}")
+_RUNS = _Kind(NamedRun, _IN_RUN, runs.current_run, runs.mark_run, runs.delete_run, label="{dag_id}.{dag_run_id}")
 _TASKS = _Kind(
     NamedTask,
     {**_IN_RUN, "map_index": "map_index", "task_id": "task_id"},
@@ -160,7 +160,7 @@ def clear_runs(call: Call, body: RunsClearing) -> Listing[tasks.TaskInstance] | 
     places = [_place(call, _RUNS, _read(each, NamedRun)) for each in body.dag_runs]
     for place in places:
         with _at(call, place, "update"):
-            runs.get_run(call)
+            runs.current_run(call)
     cleared: list[Any] = []
     for place in places:
         with _at(call, place, "update"):

@@ -22,7 +22,7 @@ from slipstream.store.history import RunFilter
 from slipstream.store.overview import DagEntry
 from slipstream.timetables.timetable import effective_schedule, schedule_text
 from slipstream.web import facts
-from slipstream.web.api.base import Date, Like, Masked, Paged, bounds_of, endpoint, pattern_of
+from slipstream.web.api.base import Date, Like, Masked, Paged, Selecting, Selection, bounds_of, endpoint, pattern_of
 from slipstream.web.api.shaping import V1, V2, Called, Listing, Shape
 from slipstream.web.call import Call, whole_number
 from slipstream.web.routing import Open
@@ -131,6 +131,7 @@ class FileError(Shape, kw_only=True):
 
 
 class DagQuery(Paged, kw_only=True):
+    fields: Selection = []
     update_mask: list[str] = []
     tags: list[str] = []
     tags_match_mode: V2[Literal["any", "all"]] = "any"
@@ -187,7 +188,7 @@ def pause_dags(call: Call, query: DagQuery, body: Pause) -> Listing[Dag]:
 
 
 @endpoint("GET", "/dags/{dag_id}", Right.READ)
-def get_dag(call: Call) -> Dag:
+def get_dag(call: Call, query: Selecting) -> Dag:
     """Get a DAG."""
     return _described(call, [call.dag.dag_id])[0]
 
@@ -205,9 +206,9 @@ def delete_dag(call: Call) -> None:
 
 
 @endpoint("GET", "/dags/{dag_id}/details", Right.READ)
-def get_dag_details(call: Call) -> DagDetails:
+def get_dag_details(call: Call, query: Selecting) -> DagDetails:
     """Get a DAG with all its settings."""
-    spec, basics = call.dag.spec, get_dag(call)
+    spec, basics = call.dag.spec, get_dag(call, query)
     return DagDetails(
         **{name: getattr(basics, name) for name in Dag.__struct_fields__},
         catchup=call.dag.rules.catchup(spec),

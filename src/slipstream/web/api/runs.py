@@ -28,6 +28,8 @@ from slipstream.web.api.base import (
     NoteText,
     Paged,
     Seconds,
+    Selecting,
+    Selection,
     bounds_of,
     date_of,
     endpoint,
@@ -125,6 +127,7 @@ class Batch(Dated, kw_only=True):
 
 
 class RunQuery(DatedQuery, kw_only=True):
+    fields: Selection = []
     state: list[RunState] = []
     run_type: V2[list[RunType]] = []
     conf_contains: Like = None
@@ -228,8 +231,12 @@ def trigger_run(call: Call, body: NewRun) -> Run:
 
 
 @endpoint("GET", RUN, Right.READ)
-def get_run(call: Call) -> Run:
+def get_run(call: Call, query: Selecting) -> Run:
     """Get a run."""
+    return current_run(call)
+
+
+def current_run(call: Call) -> Run:
     return described(call, [call.run])[0]
 
 
@@ -246,7 +253,7 @@ def mark_run(call: Call, query: Masked, body: RunChange) -> Run:
     if query.allows("note") and body.note is not None:
         set_note(call.site, dag_id, run_id, body.note)
     call.look_again()
-    return get_run(call)
+    return current_run(call)
 
 
 @endpoint("PATCH", f"{RUN}/setNote", Right.EDIT, only=1)

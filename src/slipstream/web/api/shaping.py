@@ -1,6 +1,6 @@
 """Structs that are written once and take a shape for each version of the API: in JSON, and in its schema."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar, get_args, get_origin, get_type_hints
@@ -58,13 +58,15 @@ def fields_of(struct: type[Struct], version: int) -> list[Field]:
     return found
 
 
-def shaped(value: Any, version: int, plural: str = "") -> Any:
+def shaped(value: Any, version: int, plural: str = "", only: Collection[str] = ()) -> Any:
+    """`only` names the fields to keep, of the value or of each that it lists."""
     if isinstance(value, Listing):
-        return {plural: shaped(value.items, version), "total_entries": value.total}
+        return {plural: shaped(value.items, version, only=only), "total_entries": value.total}
     if isinstance(value, Shape):
-        fields = ((field.name, getattr(value, field.attribute)) for field in fields_of(type(value), version))
+        kept = (field for field in fields_of(type(value), version) if not only or field.name in only)
+        fields = ((field.name, getattr(value, field.attribute)) for field in kept)
         return {name: shaped(item, version) if isinstance(item, Shape | list) else item for name, item in fields}
-    return [shaped(item, version) for item in value] if isinstance(value, list) else value
+    return [shaped(item, version, only=only) for item in value] if isinstance(value, list) else value
 
 
 def read(given: Mapping[str, Any], struct: type[T], version: int) -> T:

@@ -22,7 +22,7 @@ from slipstream.web.api.base import (
     endpoint,
 )
 from slipstream.web.api.dags import find_spec, tasks_in_group
-from slipstream.web.api.runs import RUN, NewNote, Run, get_run
+from slipstream.web.api.runs import RUN, NewNote, Run, current_run
 from slipstream.web.api.shaping import V1, V2, Called, Listing
 from slipstream.web.api.tasks import (
     MAPPED,
@@ -183,7 +183,7 @@ def clear_run(call: Call, body: RunClearing) -> Listing[TaskInstance] | Run:
     if body.note is not None:
         set_note(call.site, call.run.dag_id, call.run.run_id, body.note)
     call.look_again()
-    return get_run(call)
+    return current_run(call)
 
 
 def _named(call: Call) -> list[str]:
