@@ -47,7 +47,7 @@ def test_postgresql_with_two_schedulers_and_two_celery_workers(disk, tmp_path):
 
 def put_through(rig, kinds):
     kinds = [kind for kind in kinds if kind is not strikes.fill_disk or rig.disk.is_mount()]
-    rounds = max(TASKS // TASKS_PER_FAULT // len(kinds), 1)
+    rounds = max(round(TASKS / TASKS_PER_FAULT / len(kinds)), 1)
     plan = [kind for _ in range(rounds) for kind in rig.random.sample(kinds, len(kinds))]
     goals = sorted(rig.random.randint(0, TASKS) for _ in plan)
     successes, began = set(), time.monotonic()
