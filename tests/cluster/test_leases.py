@@ -63,6 +63,50 @@ def test_a_worker_that_wakes_after_its_lease_starts_nothing_that_was_written_off
     assert "1" not in hand.notes("ran")
 
 
+LONG_WAITS = """
+from airflow.sensors.filesystem import FileSensor
+with DAG("calls_back", on_success_callback=lambda _: (wait_at("callback"), note("called")), **MANUAL):
+    EmptyOperator(task_id="t")
+with DAG("defers", **MANUAL):
+    FileSensor(task_id="t", filepath=str(HOME / "awaited"), deferrable=True, poke_interval=0.1)
+"""
+
+
+@pytest.fixture
+def calling_back(machine):
+    home = machine(LONG_WAITS, slipstream__worker_lease=5)
+    home.gate("callback")
+    home.start()
+    home.trigger("calls_back")
+    return home
+
+
+def test_a_callback_and_a_trigger_outlast_any_number_of_lapsed_leases(calling_back):
+    home = calling_back
+    run = home.trigger("defers")
+    home.wait(lambda: (task := home.task(run, "t")) and task.state == "deferred")
+    for times in (1, 2, 3):
+        pid = home.reached("callback", times)
+        with home.site.db.write():  # so that the worker cannot renew its lease
+            home.wait(lambda pid=pid: not is_alive(pid))
+    home.open("callback")
+    (home.path / "awaited").touch()
+    home.wait(lambda: home.notes("called"))
+    assert home.finished(run).state == "success"
+
+
+def test_a_guard_that_is_late_is_ended_before_anything_starts_again(calling_back, postgres):
+    home = calling_back
+    callback = psutil.Process(home.reached("callback"))
+    others = [each for each in callback.parent().children() if each != callback]  # the guard among them
+    for process in others:
+        process.suspend()
+    with postgres.frozen():
+        home.wait(lambda: "Nothing is lost; trying again" in home.output)
+    assert home.reached("callback", 2) != callback.pid
+    assert not any(is_alive(each.pid) for each in (callback, *others))
+
+
 def test_a_parse_that_goes_down_with_its_parent_is_no_import_error(home):
     home.env["RETRIES"] = "0"
     home.gate("load")

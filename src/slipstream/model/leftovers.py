@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 
 WORKER_MARK = "SLIPSTREAM_WORKER"  # in the environment of all that a worker starts: its id and its session
@@ -9,6 +10,11 @@ WORKER_MARK = "SLIPSTREAM_WORKER"  # in the environment of all that a worker sta
 
 def mark_children(worker: str) -> None:
     os.environ[WORKER_MARK] = f"{worker}:{os.getsid(0)}"
+
+
+def kill_all_leftovers(worker: str) -> None:
+    while not kill_leftovers(worker):
+        time.sleep(0.05)
 
 
 def kill_leftovers(worker: str) -> bool:

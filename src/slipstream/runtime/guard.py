@@ -2,11 +2,10 @@
 
 import os
 import select
-import time
 from typing import NoReturn
 
 from slipstream.model.children import Guard
-from slipstream.model.leftovers import kill_leftovers
+from slipstream.model.leftovers import kill_all_leftovers
 from slipstream.runtime.link import Link
 
 
@@ -14,6 +13,5 @@ def stand_guard(link: Link, guard: Guard) -> NoReturn:
     """Each message from the worker renews the lease. Silence, or the end of the link, ends all its tasks."""
     while select.select([link.peer], [], [], guard.seconds)[0] and link.peer.recv(4096):
         pass
-    while not kill_leftovers(guard.worker):
-        time.sleep(0.05)
+    kill_all_leftovers(guard.worker)
     os._exit(0)

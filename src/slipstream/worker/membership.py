@@ -13,6 +13,7 @@ from slipstream.actions.site import Site
 from slipstream.model.children import Guard
 from slipstream.model.clock import utcnow
 from slipstream.model.jobs import AttemptJob, Stop
+from slipstream.model.leftovers import kill_all_leftovers
 from slipstream.model.states import FINISHED, TaskState
 from slipstream.store import cluster, tasks
 from slipstream.worker.process import Process
@@ -29,7 +30,7 @@ class Membership:
         self.name, self.queues, self._slots, self._supervisor = name, queues, slots, supervisor
         self._lease = site.settings.number("slipstream", "worker_lease")
         self._guard: Process | None = None
-        self._began = 0.0
+        self._began = self._guard_strikes_at = 0.0
         self._joined = self._written_off = False
         supervisor.permit.set_expiry(0)
 
@@ -47,8 +48,15 @@ class Membership:
             self._written_off = False
             for job_id in list(self._supervisor.attempts):
                 self._supervisor.stop(Stop(job_id, "Its worker had lost its lease.", None))
-        if time.monotonic() - self._began > self._lease * (1 - _GUARDED_SHARE) / 2:
+        now = time.monotonic()
+        if now - self._began > self._lease * (1 - _GUARDED_SHARE) / 2:
             return False
+        if self._guard and not self._guard.channel.closed and now >= self._guard_strikes_at:
+            # It is too late to call off, and would go on killing whatever starts. So finish its work, and end it too.
+            kill_all_leftovers(self.name)
+            self._guard = None
+            return False
+        self._guard_strikes_at = now + self._lease * _GUARDED_SHARE
         if self._guard and not self._guard.channel.closed:
             self._guard.channel.send(None)
         else:

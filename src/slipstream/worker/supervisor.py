@@ -1,6 +1,5 @@
 """Jobs in, reports out."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -24,7 +23,7 @@ class Supervisor:
         self._site, self._report = site, report
         self._allowances = Allowances(site.settings)
         self._parents = Parents(site, self._allowances)
-        self.triggers = TriggerHosts(site, self._allowances, self.with_root, report)
+        self.triggers = TriggerHosts(site, self._allowances, self.permit, self.with_root, report)
 
     def start(self, job: Job) -> None:
         if isinstance(job, TriggerJob):
@@ -32,10 +31,11 @@ class Supervisor:
             return
         if isinstance(job, ParseJob):
             parse = ParseWatch(self._site, self._allowances, job, self._parsed)
-            parse.launch(lambda: self._parents.for_file(job.fileloc, lambda parent, _: parse.begin(parent.fork(), job)))
+            begin = partial(self._parents.for_file, job.fileloc, lambda parent, _: parse.begin(parent.fork(), job))
+            parse.launch(begin, self.permit)
             return
         watch = self._watch(job)
-        watch.launch(partial(self._find_parent, watch))
+        watch.launch(partial(self._find_parent, watch), self.permit)
 
     def refuse(self, job: AttemptJob, reason: str) -> None:
         self._watch(job).stop(Stop(job.id, reason, None))
@@ -57,8 +57,7 @@ class Supervisor:
         self._parents.close()
 
     def _watch(self, job: AttemptJob | CallbackJob) -> AttemptWatch:
-        ended = partial(self._ended, time.monotonic())
-        watch = self.attempts[job.id] = AttemptWatch(self._site, self._allowances, job, ended)
+        watch = self.attempts[job.id] = AttemptWatch(self._site, self._allowances, job, self._ended)
         return watch
 
     def _find_parent(self, watch: AttemptWatch) -> None:
@@ -78,8 +77,7 @@ class Supervisor:
         self._parents.learn(result.fileloc, result.footprint)
         self._report(result)
 
-    def _ended(self, received_at: float, outcome: Outcome) -> None:
-        if outcome.lost and self.permit.lapsed_since(received_at):
+    def _ended(self, outcome: Outcome) -> None:
+        if self.attempts.pop(outcome.id).lease_has_lapsed and outcome.lost:
             outcome.reason = f"{outcome.reason} {_LAPSED}"
-        del self.attempts[outcome.id]
         self._report(outcome)

@@ -17,6 +17,7 @@ from slipstream.model.jobs import Fired, Stop, TriggerJob, log_path
 from slipstream.model.requests import FetchTriggers, Request
 from slipstream.model.waits import Wakening
 from slipstream.worker.logs import Output
+from slipstream.worker.permit import Permit
 from slipstream.worker.process import Process
 from slipstream.worker.watch import Allowances, Watch
 
@@ -29,10 +30,12 @@ class TriggerHosts:
         self,
         site: Site,
         allowances: Allowances,
+        permit: Permit,
         parent: Callable[[Callable[[Process], None]], None],
         report: Callable[[Fired], None],
     ) -> None:
         self.site, self.allowances, self._with_parent, self.report = site, allowances, parent, report
+        self._permit = permit
         self.hosts: dict[str, _Host] = {}
 
     def start(self, job: TriggerJob) -> None:
@@ -47,7 +50,12 @@ class TriggerHosts:
         classpath = job.trigger.classpath
         if classpath not in self.hosts:
             self.hosts[classpath] = host = _Host(self, classpath)
-            self._with_parent(lambda parent: host.begin(parent.fork(), RunTriggers()))
+
+            def begin(parent: Process) -> None:
+                if self.hosts.get(classpath) is host:  # or else it has been dismissed while it waited
+                    host.begin(parent.fork(), RunTriggers())
+
+            host.launch(lambda: self._with_parent(begin), self._permit)
         self.hosts[classpath].add(job, crashes)
 
     def stop(self, stop: Stop) -> None:
@@ -104,7 +112,9 @@ class _Host(Watch):
         self.cancel_deadline()
         self._step_down()
         for job, crashes in self.jobs.values():
-            if crashes < _CRASHES_FORGIVEN:
+            if self.lease_has_lapsed:
+                self._owner.run(job, crashes)
+            elif crashes < _CRASHES_FORGIVEN:
                 self._owner.run(job, crashes + 1)
             else:
                 problem = f"The process that ran {self._classpath} {how}, again and again. {self.output.tail[-500:]}"

@@ -2,8 +2,10 @@
 
 import asyncio
 import signal
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec import Raw, msgpack
@@ -15,6 +17,7 @@ from slipstream.model.requests import Mask, Request
 from slipstream.model.settings import Settings
 from slipstream.model.sizes import MIB, in_mib
 from slipstream.worker.logs import Output
+from slipstream.worker.permit import Permit
 from slipstream.worker.process import Process
 
 _MOST_FRESH_STARTS = 2  # since it may be the job itself that kills its parent
@@ -40,26 +43,34 @@ class Watch(ABC):
         self._allowances, self._answers, self._output_limit = allowances, answers, output_limit
         self._deadline: asyncio.TimerHandle | None = None
         self._launch: Callable[[], None] | None = None
+        self._permit, self._began = Permit(), time.monotonic()
         self._fresh_starts = 0
 
-    def launch(self, find_parent: Callable[[], None]) -> None:
-        """`find_parent` leads to `begin`, and is called again if the process goes down with that parent."""
-        self._launch = find_parent
-        find_parent()
+    def launch(self, find_parent: Callable[[], None], permit: Permit) -> None:
+        """`find_parent` leads to `begin`, and is called again for a fresh start."""
+        self._permit, self._launch = permit, partial(permit.when_valid, find_parent)
+        self._launch()
+
+    @property
+    def lease_has_lapsed(self) -> bool:
+        """Since the process began. If so, the worker's guard may have killed it."""
+        return self._permit.lapsed_since(self._began)
 
     def start_afresh(self) -> bool:
-        """True if the process has gone down with its parent, through no fault of its own, and gets another."""
-        blameless = self.process and self.process.orphaned and self.verdict is None
-        if not (blameless and self._launch and self._fresh_starts < _MOST_FRESH_STARTS):
+        """True if the process has gone down with its parent or by the worker's guard, and gets another."""
+        if not (self.process and self._launch and self.verdict is None):
             return False
-        self._fresh_starts += 1
+        if not self.lease_has_lapsed:
+            if not self.process.orphaned or self._fresh_starts == _MOST_FRESH_STARTS:
+                return False
+            self._fresh_starts += 1
         self.cancel_deadline()
         self.process = None
         asyncio.get_running_loop().call_soon(self._launch)  # by when that parent is known to be dead
         return True
 
     def begin(self, process: Process, assignment: Assignment) -> None:
-        self.process, process.listener = process, self
+        self.process, process.listener, self._began = process, self, time.monotonic()
         process.assign(assignment)
         # The process times its own import, and says where it was. This is for one that cannot be interrupted.
         self.allow(self._allowances.import_time, self._allowances.import_overrun, grace=2)
